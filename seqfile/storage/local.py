@@ -1,0 +1,234 @@
+"""The local disk as a Store."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+from functools import wraps
+from typing import BinaryIO, TypeVar, cast
+
+from seqfile import errors
+from seqfile.storage import system
+from seqfile.storage.store import Attributes, Body, Kind, Status, Store, temporary_name
+
+F = TypeVar("F", bound=Callable[..., object])
+
+PIECE_SIZE = 1 << 20
+_CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL | system.O_BINARY
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+_ERRORS: dict[int | None, type[errors.StoreError]] = {
+    errno.ENOENT: errors.NotFoundError,
+    errno.EEXIST: errors.ExistsError,
+    errno.EACCES: errors.AccessError,
+    errno.EPERM: errors.AccessError,
+    errno.EROFS: errors.AccessError,
+    errno.ENOTDIR: errors.NotAFolderError,
+    errno.EISDIR: errors.IsAFolderError,
+    errno.ENOTEMPTY: errors.NotEmptyError,
+    errno.ENOSPC: errors.FullError,
+    errno.EDQUOT: errors.FullError,
+}
+
+
+def translate(error: OSError, path: str) -> errors.StoreError:
+    """The seqpack error for what the operating system said about `path`."""
+    if isinstance(error, errors.StoreError):
+        return error
+    return _ERRORS.get(error.errno, errors.StoreError)(f"{path}: {error.strerror or error}")
+
+
+def describe(name: str, info: os.stat_result) -> Status:
+    """The Status for a `stat` result."""
+    kind = _KINDS.get(stat.S_IFMT(info.st_mode), "special")
+    owner, group = system.user_name(info.st_uid), system.group_name(info.st_gid)
+    return Status(
+        name, kind, info.st_size, info.st_mtime_ns, info.st_mode & 0o7777, owner, group, info.st_ino
+    )
+
+
+def _translated(method: F) -> F:
+    @wraps(method)
+    def call(self: LocalStore, path: str, *args: object, **options: object) -> object:
+        try:
+            return method(self, path, *args, **options)
+        except OSError as error:
+            raise translate(error, path) from None
+
+    return cast(F, call)
+
+
+class LocalStore(Store):
+    """This machine's file system."""
+
+    is_local = True
+    mtime_precision_ns = 1
+    concurrency = 1
+
+    def url(self, path: str) -> str:
+        return path
+
+    @property
+    def umask(self) -> int:
+        return system.umask()
+
+    def name_problem(self, path: str) -> str | None:
+        return system.name_problem(path)
+
+    @_translated
+    def status(self, path: str) -> Status:
+        return describe(os.path.basename(path), os.stat(path))
+
+    def list_folder(self, path: str) -> Iterator[Status]:
+        try:
+            with os.scandir(path) as entries:
+                for entry in entries:
+                    with suppress(FileNotFoundError):
+                        yield describe(entry.name, entry.stat(follow_symlinks=False))
+        except OSError as error:
+            raise translate(error, path) from None
+
+    def stream(self, path: str, offset: int = 0, length: int | None = None) -> Generator[bytes, None, None]:
+        left = sys.maxsize if length is None else length
+        try:
+            with open(path, "rb", buffering=0, opener=system.open_without_waiting) as file:
+                file.seek(offset)
+                while left and (piece := file.read(min(left, PIECE_SIZE))):
+                    left -= len(piece)
+                    yield piece
+        except OSError as error:
+            raise translate(error, path) from None
+
+    @_translated
+    def open(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
+    def stage(
+        self,
+        prefix: str,
+        body: Body,
+        attributes: Attributes,
+        *,
+        size: int | None = None,
+        durable: bool = False,
+    ) -> str:
+        path = temporary_name(prefix)
+        try:
+            descriptor = os.open(path, _CREATE_FLAGS, 0o600)
+        except OSError as error:
+            raise translate(error, path) from None
+        try:
+            try:
+                _write(descriptor, path, body)
+                _finish(descriptor, path, attributes, durable)
+            finally:
+                _close(descriptor, path)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(path)
+            raise
+        return path
+
+    def append(self, path: str, body: Body) -> None:
+        try:
+            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | system.O_BINARY)
+        except OSError as error:
+            raise translate(error, path) from None
+        try:
+            _write(descriptor, path, body)
+        finally:
+            _close(descriptor, path)
+
+    def rename(self, source: str, target: str, *, overwrite: bool = False) -> None:
+        try:
+            if overwrite:
+                os.replace(source, target)
+            else:
+                system.rename_without_replacing(source, target)
+        except OSError as error:
+            raise translate(
+                error, f"{source} -> {target}" if error.errno == errno.ENOENT else target
+            ) from None
+
+    @_translated
+    def make_folder(self, path: str, mode: int) -> None:
+        try:
+            os.makedirs(path, mode)
+        except FileExistsError:
+            if not os.path.isdir(path):
+                raise errors.NotAFolderError(f"{path}: exists and is not a folder") from None
+        else:
+            self.set_mode(path, mode)
+
+    @_translated
+    def remove(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
+
+    @_translated
+    def remove_tree(self, path: str) -> None:
+        import shutil
+
+        while os.path.isdir(path) and not os.path.islink(path):
+            # Another run may be emptying the same folder.
+            with suppress(FileNotFoundError):
+                shutil.rmtree(path)
+        self.remove(path)
+
+    @_translated
+    def set_mtime(self, path: str, mtime_ns: int) -> None:
+        os.utime(path, ns=(mtime_ns, mtime_ns))
+
+    @_translated
+    def set_mode(self, path: str, mode: int) -> None:
+        info = os.stat(path)
+        # A folder inherits setgid from its parent so that new files take the shared group.
+        inherited = info.st_mode & stat.S_ISGID if stat.S_ISDIR(info.st_mode) else 0
+        if stat.S_IMODE(info.st_mode) != mode & 0o1777 | inherited:
+            system.set_mode(path, mode & 0o1777 | inherited)
+
+    @_translated
+    def set_owner(self, path: str, owner: str | None, group: str | None) -> None:
+        system.set_owner(path, owner, group)
+
+    def sync(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            try:
+                system.sync(path)
+            except OSError as error:
+                raise translate(error, path) from None
+
+
+def _write(descriptor: int, path: str, body: Body) -> None:
+    for piece in (body,) if isinstance(body, bytes) else body():
+        try:
+            written = os.write(descriptor, piece)
+            while written < len(piece):
+                written += os.write(descriptor, memoryview(piece)[written:])
+        except OSError as error:
+            raise translate(error, path) from None
+
+
+def _finish(descriptor: int, path: str, attributes: Attributes, durable: bool) -> None:
+    mode, mtime_ns, owner, group = attributes
+    file = descriptor if system.DESCRIPTORS_TAKE_ATTRIBUTES else path
+    try:
+        if owner or group:
+            system.set_owner(file, owner, group)
+        if mtime_ns is not None:
+            os.utime(file, ns=(mtime_ns, mtime_ns))
+        system.set_mode(file, mode & 0o1777)
+        if durable:
+            system.flush_to_disk(descriptor)
+    except OSError as error:
+        raise translate(error, path) from None
+
+
+def _close(descriptor: int, path: str) -> None:
+    try:
+        os.close(descriptor)
+    except OSError as error:  # NFS reports a failed write here.
+        raise translate(error, path) from None

@@ -1,0 +1,229 @@
+"""The Store interface: what the rest of seqpack may ask of a file system.
+
+Paths are absolute, use "/" and are never patterns. A store is thread-safe, works after a fork, and
+pickles as its settings. It raises only `seqfile.Error`s whose message names the path; whatever a
+caller's own body raises passes through unchanged. Passing faults are retried here and nowhere above.
+"""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, Literal, NamedTuple, TypeVar
+
+from seqfile.errors import CancelledError, Error, NotAFolderError, NotFoundError, StoreDownError, StoreError
+
+# Content to write. A function is called once for each attempt, and starts again from the first byte.
+Body = bytes | Callable[[], Iterable[bytes]]
+Kind = Literal["file", "folder", "link", "special"]
+S = TypeVar("S", bound="Store")
+
+
+class Status(NamedTuple):
+    """One folder entry. `name` is its last component, and `mode` is -1 where the store keeps none."""
+
+    name: str
+    kind: Kind
+    size: int
+    mtime_ns: int
+    mode: int
+    owner: str
+    group: str
+    file_id: int = 0  # 0 where the store has none
+    block_size: int = 0
+
+
+class Attributes(NamedTuple):
+    """What a new file is given before it takes its name. No umask applies; None keeps the default."""
+
+    mode: int
+    mtime_ns: int | None = None
+    owner: str | None = None
+    group: str | None = None
+
+
+class Store(ABC):
+    """A file system, as narrow as seqpack can make it."""
+
+    is_local = False
+    writable = True
+    mtime_precision_ns = 1_000_000
+    concurrency = 32  # How many small operations are worth keeping in flight.
+
+    @abstractmethod
+    def url(self, path: str) -> str:
+        """The location of `path`, free of secrets, which `locate` takes back to the same file."""
+
+    @property
+    @abstractmethod
+    def umask(self) -> int:
+        """The permission bits that this store's own tools withhold from new files."""
+
+    @abstractmethod
+    def name_problem(self, path: str) -> str | None:
+        """Why this store cannot hold `path`, if it cannot. Makes no request."""
+
+    @abstractmethod
+    def status(self, path: str) -> Status:
+        """Describe `path`, through a link. Raises NotFoundError only when it is surely absent."""
+
+    @abstractmethod
+    def list_folder(self, path: str) -> Iterator[Status]:
+        """Each entry once, page by page, links as links. Raises NotAFolderError for a file."""
+
+    @abstractmethod
+    def stream(self, path: str, offset: int = 0, length: int | None = None) -> Generator[bytes, None, None]:
+        """A range in pieces of a few MiB at most. It is short only where the file ends first."""
+
+    @abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """A buffered, seekable reader, which the caller closes."""
+
+    @abstractmethod
+    def stage(
+        self,
+        prefix: str,
+        body: Body,
+        attributes: Attributes,
+        *,
+        size: int | None = None,
+        durable: bool = False,
+    ) -> str:
+        """Write a whole file at `temporary_name(prefix)`, whose folder exists, and return that path.
+
+        Each attempt takes a new name, and a failed one is removed if possible. On return the stored
+        length is known to equal the bytes given. `size` is a hint. With `durable`, a local file also
+        survives a power cut.
+        """
+
+    @abstractmethod
+    def append(self, path: str, body: Body) -> None:
+        """Add to the end of an existing file, never twice."""
+
+    @abstractmethod
+    def rename(self, source: str, target: str, *, overwrite: bool = False) -> None:
+        """Move a file or folder to exactly `target`, in one step.
+
+        Raises ExistsError if `target` is taken, and NotFoundError if `source` or the target's folder is
+        missing. `overwrite` replaces a file only.
+        """
+
+    @abstractmethod
+    def make_folder(self, path: str, mode: int) -> None:
+        """Create `path` with exactly `mode`, and missing parents with the default. One that exists is kept."""
+
+    @abstractmethod
+    def remove(self, path: str) -> None:
+        """Remove a file, a link or an empty folder (else NotEmptyError). A missing path is no error."""
+
+    @abstractmethod
+    def remove_tree(self, path: str) -> None:
+        """Remove one of seqpack's own working folders and all in it. A missing path is no error."""
+
+    @abstractmethod
+    def set_mtime(self, path: str, mtime_ns: int) -> None:
+        """Set the modification time, to the nearest that the store can hold."""
+
+    @abstractmethod
+    def set_mode(self, path: str, mode: int) -> None:
+        """Set the permission bits and the sticky bit."""
+
+    @abstractmethod
+    def set_owner(self, path: str, owner: str | None, group: str | None) -> None:
+        """Change owner, group or both. Raises AccessError if that is not allowed or a name is unknown."""
+
+    def find(self, path: str) -> Status | None:
+        """Like `status`, with None for an absent path."""
+        try:
+            return self.status(path)
+        except (NotFoundError, NotAFolderError):
+            return None
+
+    def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
+        """A range, or the whole file, in memory."""
+        return b"".join(self.stream(path, offset, length))
+
+    def read_many(self, paths: Sequence[str]) -> list[bytes | StoreError]:
+        """Whole small files, as concurrently as pays. A file that cannot be read gives its error."""
+        from seqfile.threads import parallel_map
+
+        def attempt(path: str) -> bytes | StoreError:
+            try:
+                return self.read(path)
+            except StoreDownError:
+                raise
+            except StoreError as error:
+                return error
+
+        return list(parallel_map(attempt, paths, workers=self.concurrency, abort=self.interrupt))
+
+    def publish(
+        self,
+        path: str,
+        body: Body,
+        attributes: Attributes,
+        *,
+        prefix: str,
+        size: int | None = None,
+        overwrite: bool = False,
+        durable: bool = False,
+    ) -> None:
+        """Make a file appear at `path` whole or not at all, by way of a temporary name at `prefix`."""
+        # A replacement destroys the old content, so the new must be on the disk first.
+        staged = self.stage(prefix, body, attributes, size=size, durable=durable or overwrite)
+        try:
+            self.rename(staged, path, overwrite=overwrite)
+        except (StoreDownError, CancelledError):
+            raise
+        except Error:
+            with suppress(Error):
+                self.remove(staged)
+            raise
+
+    def sync(self, paths: Iterable[str]) -> None:  # noqa: B027 (a cluster has done this by the time it replies)
+        """Make these files and folders survive a power cut."""
+
+    def being_written(self, path: str, status: Status, *, may_touch: bool) -> bool:
+        """Whether a writer is known to hold the file open. Only `may_touch` allows a probe that writes."""
+        return False
+
+    def same_tree(self, other: Store) -> bool:
+        """Whether equal paths on both stores may be the same file, as over two protocols to one cluster."""
+        return self.url("/") == other.url("/")
+
+    def is_boundary(self, path: str) -> bool:
+        """Whether `path` is known to be the root of an encryption zone."""
+        return False
+
+    @contextmanager
+    def delegated(self) -> Iterator[Store]:
+        """This store as Spark executors should use it, with any credentials kept valid until the exit."""
+        yield self
+
+    def impatient(self) -> Store:
+        """A separate handle that gives up within a second, for tidying up after a failure."""
+        return self
+
+    def interrupt(self) -> None:  # noqa: B027 (local calls do not block)
+        """From any thread: make calls in flight, and all later ones, raise CancelledError at once."""
+
+    def close(self) -> None:  # noqa: B027 (not every store holds something)
+        """End this handle's threads and connections."""
+
+    def __enter__(self: S) -> S:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def temporary_name(prefix: str) -> str:
+    """A path that no attempt has used before."""
+    return prefix + os.urandom(8).hex()
+
+
+def join(folder: str, name: str) -> str:
+    """The path of `name`, which may be empty or have several components, under `folder`."""
+    return f"{folder.rstrip('/')}/{name}" if name else folder
