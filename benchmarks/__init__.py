@@ -1,0 +1,1 @@
+"""Measures seqpack beside its alternatives. Run `python -m benchmarks --help`."""

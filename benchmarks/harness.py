@@ -1,0 +1,218 @@
+"""Timing, result rows, and their JSON and Markdown forms.
+
+A benchmark module has a function `run(scale)` that yields `Row`s and `Figure`s. `scale` shrinks or
+grows its inputs; 1.0 is the size that the docs report.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+MB = 1_000_000
+
+# Linux starts a child's peak memory at its parent's, so commands are timed from this small process.
+_STOPWATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+seconds = time.perf_counter() - start
+with open(sys.argv[1], "w") as report:
+    print(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), file=report)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class Timing:
+    """How long some work took. A whole process also has its peak memory and standard output."""
+
+    seconds: float
+    peak_bytes: int | None = None
+    output: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """Our time and a peer's for the same work.
+
+    `target` is the least speed-up wanted or, with `at_most`, the largest multiple of the peer's time.
+    With `amount` and `unit` (100_000, "files") the table shows rates instead of times.
+    """
+
+    work: str
+    peer: str
+    our_seconds: float
+    peer_seconds: float
+    target: float | None = None
+    at_most: bool = False
+    peak_bytes: int | None = None
+    amount: float | None = None
+    unit: str = ""
+    note: str = ""
+
+    @property
+    def speedup(self):
+        return self.peer_seconds / self.our_seconds
+
+    @property
+    def ratio(self):
+        return 1 / self.speedup if self.at_most else self.speedup
+
+    @property
+    def met(self):
+        if self.target is None:
+            return None
+        return self.ratio <= self.target if self.at_most else self.ratio >= self.target
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    """A measurement that is not a race, such as calls a file. `limit` is the most that is wanted."""
+
+    what: str
+    value: float
+    unit: str = ""
+    limit: float | None = None
+
+    @property
+    def met(self):
+        return None if self.limit is None else self.value <= self.limit
+
+
+def time_call(function):
+    """Time one call in this process."""
+    start = time.perf_counter()
+    function()
+    return Timing(time.perf_counter() - start)
+
+
+def time_process(command, **options):
+    """Time a command from start to exit. Its peak memory counts the processes that it starts."""
+    command = [str(word) for word in command]
+    with tempfile.TemporaryDirectory() as scratch:
+        report, output, errors = (Path(scratch, name) for name in ("report", "output", "errors"))
+        with output.open("wb") as stdout, errors.open("wb") as stderr:
+            stopwatch = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _STOPWATCH, report, *command],
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+                **options,
+            )
+        try:
+            peak_of_all = _watch_memory(stopwatch)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(stopwatch.pid, signal.SIGKILL)
+        if stopwatch.returncode:
+            raise RuntimeError(f"{command} failed:\n{errors.read_text(errors='replace')[-4000:]}")
+        seconds, peak_of_one = report.read_text().split()
+        peak = max(int(peak_of_one), peak_of_all)
+        return Timing(float(seconds), peak, output.read_text(errors="replace"))
+
+
+def _watch_memory(leader):
+    """Wait for a session's leader, and return the most memory that the rest held at one time."""
+    peak = 0
+    while True:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            leader.wait(0.2)
+            return peak
+        resident = 0
+        for statm in Path("/proc").glob("[0-9]*/statm"):
+            pid = int(statm.parent.name)
+            with contextlib.suppress(OSError):  # It may end while we look.
+                if pid != leader.pid and os.getsid(pid) == leader.pid:
+                    resident += int(statm.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        peak = max(peak, resident)
+
+
+def median(measure, runs=3):
+    """Call `measure()`, which returns a Timing, several times. Keep the median time and highest peak."""
+    return median_of([measure() for _ in range(runs)])
+
+
+def median_of(timings):
+    """Return the median time of these Timings, with their highest peak."""
+    peaks = [timing.peak_bytes for timing in timings if timing.peak_bytes is not None]
+    seconds = statistics.median(timing.seconds for timing in timings)
+    return Timing(seconds, max(peaks, default=None), timings[-1].output)
+
+
+def to_json(results):
+    """Turn Rows and Figures into plain values for `json.dump`."""
+    return [dataclasses.asdict(result) for result in results]
+
+
+def from_json(values):
+    return [(Row if "peer" in value else Figure)(**value) for value in values]
+
+
+def load(path):
+    """Return the saved runs: for each benchmark's name, its `results` and how they were taken."""
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def save(path, name, results, **conditions):
+    """Replace one benchmark's results in a JSON file and keep the others'."""
+    runs = {**load(path), name: {**conditions, "results": to_json(results)}}
+    path.write_text(json.dumps(runs, indent=1) + "\n")
+
+
+def number(value):
+    """Three significant digits, and never an exponent."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:f}".rstrip("0").rstrip(".")
+
+
+def markdown(results):
+    """Return a table of the Rows and one of the Figures."""
+    rows = [_row_cells(result) for result in results if isinstance(result, Row)]
+    figures = [_figure_cells(result) for result in results if isinstance(result, Figure)]
+    tables = [
+        _table(["Work", "seqpack", "Beside", "Its result", "Ratio", "Target", "Peak memory"], rows),
+        _table(["Measure", "Value", "Target"], figures),
+    ]
+    return "\n".join(table for table in tables if table)
+
+
+def _row_cells(row):
+    def shown(seconds):
+        if row.amount:
+            return f"{number(row.amount / seconds)} {row.unit}/s"
+        return f"{number(seconds)} s" if seconds >= 1 else f"{number(seconds * 1000)} ms"
+
+    times = "\N{MULTIPLICATION SIGN}"
+    target = "" if row.target is None else f"{'at most ' if row.at_most else ''}{row.target:g}{times}"
+    return [
+        row.work,
+        shown(row.our_seconds),
+        f"{row.peer} ({row.note})" if row.note else row.peer,
+        shown(row.peer_seconds),
+        f"{number(row.ratio)}{times}{' the time' if row.at_most else ''}",
+        target + _verdict(row),
+        f"{row.peak_bytes / MB:,.0f} MB" if row.peak_bytes else "",
+    ]
+
+
+def _figure_cells(figure):
+    target = "" if figure.limit is None else f"at most {figure.limit:g}{_verdict(figure)}"
+    return [figure.what, f"{number(figure.value)} {figure.unit}".strip(), target]
+
+
+def _verdict(result):
+    return ", **missed**" if result.met is False else ""
+
+
+def _table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines) if rows else ""

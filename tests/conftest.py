@@ -1,0 +1,92 @@
+"""Fixtures for the real components. Each starts on first use and lasts for the run."""
+
+import collections
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.cluster import USER, Cluster, MissingToolError, tools
+from tests.cluster.spark import local_spark
+
+_NOT_RUN = "cannot run: "
+
+
+def pytest_configure():
+    # A developer's own Hadoop settings must never lead a test to a cluster that it did not start.
+    for name in [name for name in os.environ if name.startswith(("HADOOP_", "YARN_", "SPARK_"))]:
+        del os.environ[name]
+    os.environ.update(HADOOP_USER_NAME=USER, HDFSCLI_CONFIG=os.devnull)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Say which tests could not run, and what would let them."""
+    files_by_remedy = collections.defaultdict(collections.Counter)
+    for report in terminalreporter.stats.get("skipped", []):
+        if remedy := report.longrepr[2].partition(_NOT_RUN)[2]:
+            files_by_remedy[remedy][report.nodeid.partition("::")[0]] += 1
+    if files_by_remedy:
+        terminalreporter.section("tests that could not run", yellow=True)
+    for remedy, files in files_by_remedy.items():
+        terminalreporter.line(f"To run {files.total()} more, {remedy}:")
+        for file, count in files.items():
+            terminalreporter.line(f"  {file} ({count})")
+
+
+@contextlib.contextmanager
+def _unless_missing():
+    """Skip for want of a tool, except in CI, where a green run must have run everything."""
+    try:
+        yield
+    except MissingToolError as error:
+        if os.environ.get("CI", "").lower() == "true":
+            pytest.fail(f"{_NOT_RUN}{error}", pytrace=False)
+        pytest.skip(f"{_NOT_RUN}{error}")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public SequenceFiles (`corpus/`) and other tools' archives (`samples/`)."""
+    folder = os.environ.get("SEQPACK_SHARED")
+    with _unless_missing():
+        if not folder or not Path(folder, "corpus").is_dir():
+            raise MissingToolError("set SEQPACK_SHARED to the folder that holds corpus/ and samples/")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def java():
+    """The path of `java`, from a JDK, so that it can also run source files."""
+    with _unless_missing():
+        tools.find("javac")
+        return tools.find("java")
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A plain HDFS. Tests act on it as the ordinary user `etl`."""
+    with _unless_missing(), Cluster() as running:
+        yield running
+
+
+@pytest.fixture
+def hdfs_url(cluster):
+    """The `hdfs://` URL of a new, empty folder."""
+    return cluster.hdfs_url + cluster.new_folder()
+
+
+@pytest.fixture
+def webhdfs_url(cluster):
+    """The `webhdfs://` URL of a new, empty folder."""
+    return cluster.webhdfs_url + cluster.new_folder()
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """Spark with two task slots, which tries each task twice."""
+    quick_start = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+    with _unless_missing():
+        session = local_spark("local[2,2]", tmp_path_factory.mktemp("spark"), quick_start)
+    yield session
+    session.stop()
