@@ -1,0 +1,21 @@
+"""The SequenceFile format over binary streams. It knows nothing of paths, HTTP or Spark."""
+
+from seqfile.codec.decoder import Decoder
+from seqfile.codec.encoder import Encoder
+from seqfile.codec.header import SYNC_INTERVAL, Header, new_header, read_header
+from seqfile.codec.limits import MAX_RECORD_SIZE, MAX_VALUE_SIZE, Limits
+from seqfile.codec.vint import decode_vint, encode_vint
+
+__all__ = [
+    "MAX_RECORD_SIZE",
+    "MAX_VALUE_SIZE",
+    "SYNC_INTERVAL",
+    "Decoder",
+    "Encoder",
+    "Header",
+    "Limits",
+    "decode_vint",
+    "encode_vint",
+    "new_header",
+    "read_header",
+]

@@ -1,0 +1,29 @@
+"""Hadoop's compression codecs. Each one's library is imported when a file first needs it."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from seqfile.codec.compression.codec import Codec
+from seqfile.codec.names import CODEC_NAMES
+from seqfile.errors import UnsupportedError
+
+__all__ = ["Codec", "load_codec"]
+
+_HOMES = {
+    "gzip": ("deflate", "Gzip"),
+    "deflate": ("deflate", "Zlib"),
+    "snappy": ("chunked", "Snappy"),
+    "lz4": ("chunked", "Lz4"),
+    "bzip2": ("bzip2", "Bzip2"),
+    "zstd": ("zstd", "Zstd"),
+}
+
+
+def load_codec(java_class: str, level: int | None = None) -> Codec:
+    """The codec that a header names. Raises UnsupportedError, or UsageError for a bad level."""
+    if java_class not in CODEC_NAMES:
+        raise UnsupportedError(f"the codec {java_class!r} is not supported; seqpack has {', '.join(_HOMES)}")
+    module, name = _HOMES[CODEC_NAMES[java_class]]
+    codec: Codec = getattr(import_module(f"{__name__}.{module}"), name)(level)
+    return codec

@@ -1,0 +1,131 @@
+"""What every codec does, and the parts of it that they share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol
+
+from seqfile.codec.limits import too_large
+from seqfile.codec.source import PIECE_SIZE, Source, regroup
+from seqfile.codec.vint import Buffer
+from seqfile.errors import CorruptError, UsageError
+
+# Output up to this size is produced without further question.
+SMALL_OUTPUT = 8 << 20
+_FEED_SIZE = 1 << 16  # A decompressor copies its unused input at the end of each stream.
+_ORDINARY_RATIO = 100
+
+
+class Codec(ABC):
+    """One compression format, as Hadoop frames it. Instances are thread-safe."""
+
+    name: str
+    levels = range(0)
+    failures: tuple[type[Exception], ...]  # What the library raises for bad data.
+    piece_size = PIECE_SIZE
+    # The value sizes from which a call for each value lasts long enough to repay handing over the GIL.
+    threaded_compress_from = 1 << 10
+    threaded_decompress_from = 4 << 10
+
+    def __init__(self, level: int | None = None) -> None:
+        if level is not None and (type(level) is not int or level not in self.levels):
+            takes = f"a level from {self.levels[0]} to {self.levels[-1]}" if self.levels else "no level"
+            raise UsageError(f"{self.name} takes {takes}, not {level!r}")
+        self.level = level
+
+    @abstractmethod
+    def compress(self, data: Buffer) -> bytes:
+        """One complete stream."""
+
+    @abstractmethod
+    def compress_pieces(self, pieces: Iterable[Buffer], size: int, workers: int) -> Iterator[Buffer]:
+        """One complete stream of `size` bytes, which come in pieces of `piece_size`."""
+
+    def stored_size(self, head: Sequence[Buffer], size: int) -> int | None:
+        """The length of `store_pieces`, if a value that starts with `head` is best stored that way."""
+        return None
+
+    def store_pieces(self, pieces: Iterable[Buffer], size: int) -> Iterator[Buffer]:
+        """Like `compress_pieces`, with no attempt to shrink. Only for codecs with a `stored_size`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def _inflate(self, source: Source) -> Iterator[bytes]:
+        """All of `source`, decompressed in bounded pieces."""
+
+    def _decompress_small(self, payload: Buffer, limit: int) -> bytes | None:
+        """A short cut for the usual payload. None leaves anything else, damage included, to `_inflate`."""
+        return None
+
+    def inflate(self, pieces: Iterable[Buffer], limit: int) -> Iterator[bytes]:
+        """Decompress in bounded memory. Raises CorruptError, and LimitError past `limit` bytes."""
+        size = 0
+        for piece in self._inflate(Source.of(pieces)):
+            size += len(piece)
+            if size > limit:
+                raise too_large(
+                    f"the inflated size of {self.name} data",
+                    limit,
+                    "free_inflation",
+                    "max_ratio",
+                    "max_record_size",
+                )
+            if piece:
+                yield piece
+
+    def decompress(self, payload: Buffer, limit: int) -> bytes:
+        """Decompress a whole payload. Raises as `inflate` does, having held little memory."""
+        try:
+            data = self._decompress_small(payload, limit if limit < SMALL_OUTPUT else SMALL_OUTPUT)
+        except self.failures:
+            data = None
+        if data is not None:
+            return data
+        room = max(SMALL_OUTPUT, _ORDINARY_RATIO * len(payload))
+        held = []
+        output = self.inflate(regroup([payload], PIECE_SIZE), limit)
+        for piece in output:
+            held.append(piece)
+            room -= len(piece)
+            if room < 0:
+                # This may be a bomb, so see it end within the limit before keeping any of it.
+                held.clear()
+                sum(map(len, output))
+                return b"".join(self.inflate([payload], limit))
+        return b"".join(held)
+
+    def decompress_run(self, payloads: Sequence[Buffer], limit: int) -> tuple[bytes, list[int]] | None:
+        """Many small payloads in one step, end to end, with their sizes; None to take them one by one."""
+        return None
+
+    def _damaged(self, reason: object) -> CorruptError:
+        return CorruptError(f"the {self.name} data is damaged: {reason}")
+
+    def _inflate_streams(self, source: Source, start: Callable[[], Decompressor]) -> Iterator[bytes]:
+        """Streams that follow one another, each read by a decompressor from `start`."""
+        data = source.some(_FEED_SIZE)
+        while data:
+            stream = start()
+            while not stream.eof:
+                if stream.needs_input and not data and not (data := source.some(_FEED_SIZE)):
+                    raise self._damaged("it is cut short")
+                try:
+                    piece = stream.decompress(data, PIECE_SIZE)
+                except self.failures as error:
+                    raise self._damaged(error) from None
+                data = b""
+                yield piece
+            data = stream.unused_data or source.some(_FEED_SIZE)
+
+
+class Decompressor(Protocol):
+    """The interface of `bz2.BZ2Decompressor`."""
+
+    @property
+    def eof(self) -> bool: ...
+    @property
+    def needs_input(self) -> bool: ...
+    @property
+    def unused_data(self) -> bytes: ...
+    def decompress(self, data: bytes, max_length: int, /) -> bytes: ...

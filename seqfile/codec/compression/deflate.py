@@ -1,0 +1,156 @@
+"""GzipCodec and DefaultCodec: deflate data inside a gzip or a zlib wrapper."""
+
+from __future__ import annotations
+
+import io
+import struct
+import zlib
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from isal import igzip_lib, isal_zlib
+
+from seqfile.codec.compression.codec import Codec
+from seqfile.codec.compression.probe import looks_like_noise
+from seqfile.codec.source import Source
+from seqfile.codec.vint import Buffer
+from seqfile.threads import parallel_map
+
+_DEFAULT_LEVEL = 2
+_ISAL_LEVELS = (1, 2)  # Its level 0 grows noise by a quarter, and its level 3 gains little.
+_TINY = 64  # Below this, compression seldom wins back even the wrapper.
+_STORED_BLOCK = 1 << 15
+_stored_head = struct.Struct("<BHH").pack
+_LAST_BLOCK = _stored_head(1, 0, 0xFFFF)
+
+
+class _Deflate(Codec):
+    levels = range(10)
+    failures = (igzip_lib.IsalError, zlib.error, EOFError, OSError)
+
+    _head: bytes
+    _window_bits: int
+    _compress_flag: int
+    _decompress_flag: int
+    _checksum: Callable[..., int]
+
+    def __init__(self, level: int | None = None) -> None:
+        super().__init__(level)
+        self._level = _DEFAULT_LEVEL if level is None else level
+        self._library: Any = isal_zlib if self._level in _ISAL_LEVELS else zlib
+
+    @abstractmethod
+    def _tail(self, checksum: int, size: int) -> bytes:
+        """What follows the deflate data."""
+
+    def compress(self, data: Buffer) -> bytes:
+        size = len(data)
+        if (size < _TINY and self.level is None) or looks_like_noise(data):
+            if size > 0xFFFF:
+                return b"".join(self.store_pieces([data], size))
+            tail = self._tail(self._checksum(data), size)
+            return b"".join((self._head, _stored_head(1, size, size ^ 0xFFFF), data, tail))
+        if self._library is isal_zlib:
+            return igzip_lib.compress(data, self._level, self._compress_flag)
+        stream = zlib.compressobj(self._level, zlib.DEFLATED, self._window_bits)
+        return stream.compress(data) + stream.flush()
+
+    def compress_pieces(self, pieces: Iterable[Buffer], size: int, workers: int) -> Iterator[Buffer]:
+        return self._wrap(pieces, size, lambda raw: parallel_map(self._deflate_piece, raw, workers=workers))
+
+    def stored_size(self, head: Sequence[Buffer], size: int) -> int | None:
+        if self._level and not all(map(looks_like_noise, head)):
+            return None
+        blocks = -(-size // _STORED_BLOCK) + 1
+        return len(self._head) + size + blocks * len(_LAST_BLOCK) + len(self._tail(0, 0))
+
+    def store_pieces(self, pieces: Iterable[Buffer], size: int) -> Iterator[Buffer]:
+        return self._wrap(pieces, size, lambda raw: map(_store_piece, raw))
+
+    def _wrap(
+        self, pieces: Iterable[Buffer], size: int, deflate: Callable[[Iterable[Buffer]], Iterable[bytes]]
+    ) -> Iterator[Buffer]:
+        checksum = self._checksum(b"")
+
+        def summed() -> Iterator[Buffer]:
+            nonlocal checksum
+            for piece in pieces:
+                checksum = self._checksum(piece, checksum)
+                yield piece
+
+        yield self._head
+        yield from deflate(summed())
+        yield _LAST_BLOCK + self._tail(checksum, size)
+
+    def _deflate_piece(self, piece: Buffer) -> bytes:
+        if looks_like_noise(piece):
+            return _store_piece(piece)
+        # A sync flush ends on a whole byte, so pieces made apart join into a single stream.
+        stream = self._library.compressobj(self._level, zlib.DEFLATED, -zlib.MAX_WBITS)
+        data: bytes = stream.compress(piece) + stream.flush(zlib.Z_SYNC_FLUSH)
+        return data
+
+    def _inflate(self, source: Source) -> Iterator[bytes]:
+        return self._inflate_streams(source, lambda: igzip_lib.IgzipDecompressor(self._decompress_flag))
+
+    def _decompress_small(self, payload: Buffer, limit: int) -> bytes | None:
+        stream = igzip_lib.IgzipDecompressor(self._decompress_flag)
+        # The library allocates all that it is allowed, so start from a likely size.
+        likely = 6 * len(payload) + 256
+        data = stream.decompress(payload, likely if likely < limit else limit)
+        if not stream.eof:
+            data += stream.decompress(b"", limit - len(data))
+        return data if stream.eof and not stream.unused_data else None
+
+
+def _store_piece(piece: Buffer) -> bytes:
+    view = memoryview(piece)
+    parts: list[Buffer] = []
+    for start in range(0, len(view), _STORED_BLOCK):
+        block = view[start : start + _STORED_BLOCK]
+        parts += _stored_head(0, len(block), len(block) ^ 0xFFFF), block
+    return b"".join(parts)
+
+
+class Zlib(_Deflate):
+    """RFC 1950, which Hadoop calls DefaultCodec and DeflateCodec."""
+
+    name = "deflate"
+    _head = b"\x78\x01"
+    _window_bits = zlib.MAX_WBITS
+    _compress_flag = igzip_lib.COMP_ZLIB
+    _decompress_flag = igzip_lib.DECOMP_ZLIB
+    _checksum = staticmethod(isal_zlib.adler32)
+
+    def _tail(self, checksum: int, size: int) -> bytes:
+        return checksum.to_bytes(4, "big")
+
+
+class Gzip(_Deflate):
+    """RFC 1952."""
+
+    name = "gzip"
+    _head = b"\x1f\x8b\x08" + bytes(7)
+    _window_bits = 16 + zlib.MAX_WBITS
+    _compress_flag = igzip_lib.COMP_GZIP
+    _decompress_flag = igzip_lib.DECOMP_GZIP
+    _checksum = staticmethod(isal_zlib.crc32)
+
+    def _tail(self, checksum: int, size: int) -> bytes:
+        return (size << 32 | checksum).to_bytes(8, "little")
+
+    def decompress_run(self, payloads: Sequence[Buffer], limit: int) -> tuple[bytes, list[int]] | None:
+        # Members end in their sizes, and as one file they are all inflated and checked without the GIL.
+        from isal.igzip import IGzipFile
+
+        sizes = [int.from_bytes(payload[-4:], "little") for payload in payloads]
+        total = sum(sizes)
+        if total > limit or {payload[:3] for payload in payloads} != {self._head[:3]}:
+            return None
+        try:
+            with IGzipFile(fileobj=io.BytesIO(b"".join(payloads))) as members:  # type: ignore[no-untyped-call]
+                data = members.read(total)
+                return (data, sizes) if len(data) == total and not members.read(1) else None
+        except self.failures:
+            return None

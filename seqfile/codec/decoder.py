@@ -1,0 +1,167 @@
+"""From the bytes of records and blocks to serialised keys and values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from seqfile.codec.compression import load_codec
+from seqfile.codec.encoder import RECORD_HEAD
+from seqfile.codec.header import SYNC_ENTRY_SIZE, Header
+from seqfile.codec.limits import DEFAULT_LIMITS, Limits, too_large
+from seqfile.codec.source import Source, cut_short
+from seqfile.codec.spans import Spans
+from seqfile.codec.vint import Buffer, decode_lengths
+from seqfile.errors import CorruptError, UnsupportedError
+
+_RECORD_COST = 64  # What holding a record costs beyond its bytes, charged against the block's limit.
+
+
+class Block(NamedTuple):
+    """A block's record count and its four buffers, still compressed."""
+
+    size: int
+    key_lengths: bytes
+    keys: bytes
+    value_lengths: bytes
+    values: bytes
+
+
+class Decoder:
+    """Takes apart the records or blocks of one header. It holds no state, so threads may share it.
+
+    It raises CorruptError, LimitError and UnsupportedError, with no path or offset. Wherever `max_size`
+    is given, it replaces the limit on what the values may inflate to.
+    """
+
+    def __init__(self, header: Header, limits: Limits | None = None) -> None:
+        self.header = header
+        self.limits = limits or DEFAULT_LIMITS
+        self.codec = None if header.codec is None else load_codec(header.codec)
+
+    def record(self, buffer: Buffer, *, max_size: int | None = None) -> tuple[bytes, Buffer]:
+        """The key and value of the one framed record that `buffer` holds."""
+        if len(buffer) < RECORD_HEAD.size:
+            raise cut_short(RECORD_HEAD.size, len(buffer))
+        size, key_size = RECORD_HEAD.unpack_from(buffer)
+        if size != len(buffer) - RECORD_HEAD.size:
+            raise CorruptError(
+                f"the record declares {size:,} bytes but has {len(buffer) - RECORD_HEAD.size:,}"
+            )
+        self.check_record(size, key_size)
+        view = memoryview(buffer)
+        middle = RECORD_HEAD.size + key_size
+        key, value = bytes(view[RECORD_HEAD.size : middle]), view[middle:]
+        return key, (self.inflate(value, max_size) if self.codec else value)
+
+    def block(self, buffer: Buffer, *, max_size: int | None = None) -> tuple[list[bytes], list[bytes]]:
+        """The keys and values of the one block, with its sync entry, that `buffer` holds."""
+        source = Source.of([buffer])
+        self.take_sync_entry(source)
+        block = self.take_block(source)
+        _expect_end(source)
+        return self.block_keys(block).to_list(), self.block_values(block, max_size).to_list()
+
+    def large(
+        self, pieces: Iterable[Buffer], *, max_size: int | None = None
+    ) -> tuple[bytes, Iterator[bytes]]:
+        """The key of one record, or of a block of one, and its value in pieces of bounded size.
+
+        The value is known to be sound only once its iterator has ended.
+        """
+        source = Source.of(pieces)
+        size = None
+        if self.header.compression == "BLOCK":
+            self.take_sync_entry(source)
+            if (count := source.vint()) != 1:
+                raise CorruptError(f"a block of one record was expected, but it declares {count:,}")
+            key_lengths, keys, value_lengths = (source.take(self._buffer_size(source)) for _ in range(3))
+            [key] = self.block_keys(Block(1, key_lengths, keys, value_lengths, b"")).to_list()
+            [size] = decode_lengths(self.inflate(value_lengths), 1)
+            stored_size = self._buffer_size(source)
+        else:
+            total, key_size = RECORD_HEAD.unpack(source.take(RECORD_HEAD.size))
+            self.check_record(total, key_size)
+            key, stored_size = source.take(key_size), total - key_size
+        return key, self._stream_value(source, stored_size, size, max_size)
+
+    def _stream_value(
+        self, source: Source, stored_size: int, size: int | None, max_size: int | None
+    ) -> Iterator[bytes]:
+        pieces = source.pieces(stored_size)
+        if self.codec:
+            pieces = self.codec.inflate(pieces, self._limit(stored_size, max_size))
+        seen = 0
+        for piece in pieces:
+            seen += len(piece)
+            yield piece
+        if size is not None and seen != size:
+            raise CorruptError(f"the block lists {size:,} bytes but holds {seen:,}")
+        _expect_end(source)
+
+    def check_record(self, size: int, key_size: int) -> None:
+        """Refuse the two lengths that start a record, unless they are possible and within the limit."""
+        if not 0 <= key_size <= size:
+            raise CorruptError(f"a record declares {size:,} bytes with a key of {key_size:,}")
+        if size > self.limits.max_record_size:
+            raise too_large(f"a record of {size:,} bytes", self.limits.max_record_size, "max_record_size")
+
+    def take_sync_entry(self, source: Source) -> None:
+        """Consume the sync entry that must come next."""
+        if source.take(SYNC_ENTRY_SIZE) != self.header.sync_entry:
+            raise CorruptError("the sync marker differs from the header's")
+
+    def take_block(self, source: Source) -> Block:
+        """Consume what follows a block's sync entry."""
+        count = source.vint()
+        if count < 0:
+            raise CorruptError(f"a block declares {count:,} records")
+        return Block(count, *(source.take(self._buffer_size(source)) for _ in range(4)))
+
+    def block_keys(self, block: Block) -> Spans:
+        """Decompress a block's keys."""
+        return self._spans(*self.block_column(block, "keys"))
+
+    def block_values(self, block: Block, max_size: int | None = None) -> Spans:
+        """Decompress a block's values."""
+        return self._spans(*self.block_column(block, "values", max_size))
+
+    def block_column(
+        self, block: Block, which: str, max_size: int | None = None
+    ) -> tuple[bytes, bytes | list[int]]:
+        """A block's "keys" or "values", end to end, and their lengths."""
+        lengths, items = block[1:3] if which == "keys" else block[3:]
+        most = self.limits.inflation(sum(map(len, block[1:]))) // _RECORD_COST
+        if block.size > most:
+            raise too_large(f"a block of {block.size:,} records", most, "free_inflation")
+        return self.inflate(items, max_size), decode_lengths(self.inflate(lengths), block.size)
+
+    def _spans(self, data: bytes, lengths: Iterable[int]) -> Spans:
+        spans = Spans.adjoining(data, lengths)
+        if (listed := spans.ends[-1] if spans else 0) != len(data):
+            raise CorruptError(f"the block lists {listed:,} bytes but holds {len(data):,}")
+        return spans
+
+    def inflate(self, payload: Buffer, max_size: int | None = None) -> bytes:
+        """Decompress one stored value or buffer."""
+        if self.codec is None:
+            raise UnsupportedError("the file is not compressed")
+        return self.codec.decompress(payload, self._limit(len(payload), max_size))
+
+    def _limit(self, stored_size: int, max_size: int | None) -> int:
+        return self.limits.inflation(stored_size) if max_size is None else max_size
+
+    def _buffer_size(self, source: Source) -> int:
+        size = source.vint()
+        if size < 0:
+            raise CorruptError(f"a block declares a buffer of {size:,} bytes")
+        if size > self.limits.max_record_size:
+            raise too_large(
+                f"a block buffer of {size:,} bytes", self.limits.max_record_size, "max_record_size"
+            )
+        return size
+
+
+def _expect_end(source: Source) -> None:
+    if source.fill(1):
+        raise CorruptError("bytes follow the end of the record")

@@ -1,0 +1,126 @@
+"""Exact reads from a stream that may return short reads and may not seek."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
+
+from seqfile.codec.vint import Buffer, decode_vint, vint_size
+from seqfile.errors import CorruptError, UsageError, WrongTypeError
+
+PIECE_SIZE = 1 << 20
+_TRUSTED_SIZE = 16 << 20  # The most that is allocated for a length before its bytes have been seen.
+
+
+class Readable(Protocol):
+    """A binary stream, as little of it as reading needs."""
+
+    def read(self, size: int, /) -> bytes: ...
+
+
+class Source:
+    """A cursor over bytes. `buffer[index:]` has been fetched but not yet consumed."""
+
+    def __init__(self, read: Callable[[int], Buffer], *, read_ahead: int = 0) -> None:
+        self._read = read
+        self._read_ahead = read_ahead
+        self.buffer = b""
+        self.index = 0
+        self.base = 0  # The offset of the buffer's first byte.
+
+    @classmethod
+    def of(cls, pieces: Iterable[Buffer]) -> Source:
+        """A source over pieces of any size."""
+        remaining = filter(len, pieces)
+        return cls(lambda size: next(remaining, b""))
+
+    @property
+    def position(self) -> int:
+        """The offset of the next byte."""
+        return self.base + self.index
+
+    def fill(self, size: int) -> int:
+        """Fetch until `size` bytes are at hand or the data ends, and return how many are."""
+        held = len(self.buffer) - self.index
+        if held >= size:
+            return held
+        parts: list[Buffer] = [memoryview(self.buffer)[self.index :]] if held else []
+        while held < size and (part := self._read(min(max(size - held, self._read_ahead), _TRUSTED_SIZE))):
+            parts.append(part)
+            held += len(part)
+        self.base, self.buffer, self.index = self.position, b"".join(parts), 0
+        return held
+
+    def require(self, size: int) -> None:
+        """Like `fill`, but raises CorruptError if the data ends first."""
+        if (held := self.fill(size)) < size:
+            raise cut_short(size, held)
+
+    def take(self, size: int) -> bytes:
+        """Exactly `size` bytes."""
+        self.require(size)
+        self.index += size
+        return self.buffer[self.index - size : self.index]
+
+    def pieces(self, size: int) -> Iterator[bytes]:
+        """Exactly `size` bytes, a bounded piece at a time."""
+        left = size
+        while left:
+            piece = self.some(min(left, PIECE_SIZE))
+            if not piece:
+                raise cut_short(size, size - left)
+            left -= len(piece)
+            yield piece
+
+    def some(self, size: int) -> bytes:
+        """Up to `size` bytes, and none only at the end."""
+        return self.take(min(size, self.fill(1)))
+
+    def int32(self) -> int:
+        """A signed big-endian 32-bit integer."""
+        return int.from_bytes(self.take(4), "big", signed=True)
+
+    def vint(self) -> int:
+        """A variable-length integer."""
+        self.require(1)
+        return decode_vint(self.take(vint_size(self.buffer[self.index])))[0]
+
+
+class StreamSource(Source):
+    """A source over a caller's stream. Offsets count from where the stream stood when it was given."""
+
+    def __init__(self, stream: Readable, *, read_ahead: int = 0) -> None:
+        if isinstance(stream, io.TextIOBase) or not hasattr(stream, "read"):
+            raise WrongTypeError(
+                f"expected a binary stream, not {type(stream).__name__}; for a path, use seqfile.open"
+            )
+        super().__init__(self._read_stream, read_ahead=read_ahead)
+        self._stream = stream
+
+    def _read_stream(self, size: int) -> bytes:
+        piece = self._stream.read(size)
+        if piece is None:
+            raise UsageError("the stream is non-blocking, so a pause in it cannot be told from its end")
+        return piece
+
+
+def cut_short(wanted: int, found: int) -> CorruptError:
+    """The error for data that ends before a declared length."""
+    return CorruptError(f"the data is cut short: {wanted:,} bytes are needed but {found:,} remain")
+
+
+def regroup(pieces: Iterable[Buffer], size: int) -> Iterator[Buffer]:
+    """The same bytes in pieces of exactly `size`, but for the last."""
+    held: list[Buffer] = []
+    room = size
+    for piece in pieces:
+        view = memoryview(bytes(piece))  # The giver may reuse a buffer that is not bytes.
+        while len(view) >= room:
+            yield b"".join([*held, view[:room]]) if held else view[:room]
+            view, held, room = view[room:], [], size
+        if view:
+            held.append(view)
+            room -= len(view)
+    if held:
+        yield b"".join(held)
