@@ -8,6 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.cluster import USER, Cluster, MissingToolError, tools
+from tests.cluster.certificates import Certificates
+from tests.cluster.failover import HaCluster
+from tests.cluster.kerberos import KerberosCluster
+from tests.cluster.services import EncryptedCluster, start_httpfs
 from tests.cluster.spark import local_spark
 
 _NOT_RUN = "cannot run: "
@@ -68,6 +72,40 @@ def cluster():
     """A plain HDFS. Tests act on it as the ordinary user `etl`."""
     with _unless_missing(), Cluster() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def ha_cluster():
+    """An HDFS with two NameNodes. Leave one of them active."""
+    with _unless_missing(), HaCluster() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def kerberos_cluster():
+    """A Kerberized HDFS behind HTTPS. Clients need its `env` and `ca_file`."""
+    with _unless_missing(), KerberosCluster() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def encrypted_cluster():
+    """An HDFS with a key server, on which `create_zone` makes encryption zones."""
+    with _unless_missing(), EncryptedCluster() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def httpfs(cluster):
+    """The `http://host:port` of a real HttpFS in front of `cluster`."""
+    return start_httpfs(cluster)
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """A private CA, for a `Gateway` that speaks TLS."""
+    with _unless_missing():
+        return Certificates(tmp_path_factory.mktemp("tls"))
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ log4j.logger.http.requests.namenode=INFO
 """
 
 # JMX caches counters for one sampling period, ten seconds unless a sink asks for less.
-_METRICS = "namenode.sink.none.periodMillis=20\n"
+METRICS_PERIOD = 0.02
+_METRICS = f"namenode.sink.none.periodMillis={METRICS_PERIOD * 1000:.0f}\n"
 
 
 def write_site(path, settings):

@@ -1,238 +1,145 @@
-"""A real HDFS: one NameNode and one DataNode, each in its own JVM."""
+"""A real HDFS, with the controls that tests use to observe it and to make it fail."""
 
+import collections
+import contextlib
+import functools
 import itertools
-import os
-import shutil
-import tempfile
+import re
+import time
 from pathlib import Path
-from urllib.parse import quote, urlsplit
-
-import requests
 
 from tests.cluster import tools
-from tests.cluster.configuration import write_configuration, write_server_configuration
-from tests.cluster.processes import Server, free_port, wait_until
+from tests.cluster.admin import Admin
+from tests.cluster.configuration import METRICS_PERIOD
+from tests.cluster.deployment import QUICK_START, SUPERUSER, USER, Deployment, java_command, path_of
 
-USER = "etl"
-OTHER_USER = "guest"
-SUPERUSER = "hdfs"
-
-_NAMENODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
-_DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
-_QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g"]
-
-_SETTINGS = {
-    "dfs.replication": 1,
-    "dfs.namenode.safemode.extension": 0,
-    "hadoop.user.group.static.mapping.overrides": (
-        f"{USER}={USER},staff;{OTHER_USER}={OTHER_USER};{SUPERUSER}=supergroup;dr.who="
-    ),
-    f"hadoop.proxyuser.{USER}.hosts": "*",
-    f"hadoop.proxyuser.{USER}.users": OTHER_USER,
-    f"hadoop.proxyuser.{SUPERUSER}.hosts": "*",
-    f"hadoop.proxyuser.{SUPERUSER}.users": "*",
-}
-_TEST_SETTINGS = {
-    "dfs.ls.limit": 50,  # Small folders already take several pages.
-    "dfs.heartbeat.interval": "300ms",
-    "dfs.namenode.edits.noeditlogchannelflush": True,
-    "ipc.client.connect.retry.interval": 100,
-    "ipc.client.connect.max.retries": 50,
-    # The DataNode's own client, which serves WebHDFS, would sleep 400 ms in most closes.
-    "dfs.client.block.write.locateFollowingBlock.initial.delay.ms": 5,
-    "dfs.client.block.write.locateFollowingBlock.retries": 10,
-}
+_folder_numbers = itertools.count(1)
+_LOGGED_OPERATION = re.compile(rb'"[A-Z]+ \S*/webhdfs/v1\S*[?&]op=(\w+)')
 
 
-class Node:
-    """One of a cluster's servers, and the ports that it keeps across restarts."""
-
-    def __init__(self, name, *ports):
-        self.name = name
-        self.ports = {port: free_port() for port in ports}
-        self.server = None
-
-
-class Cluster:
-    """A cluster that runs inside a `with` block and leaves nothing behind.
-
-    `settings` are added to the servers' configuration. With `benchmark=True` the JVMs keep their
-    optimising compiler and Hadoop its defaults; otherwise they are set up to start and recover quickly.
-    """
-
-    web_scheme = "http"
-
-    def __init__(self, settings=None, *, benchmark=False, host="127.0.0.1"):
-        self.host = host
-        self.namenodes = [Node("namenode", "rpc", "service", "web")]
-        self.datanode = Node("datanode", "transfer", "ipc", "web")
-        self._settings = {**_SETTINGS, **({} if benchmark else _TEST_SETTINGS), **(settings or {})}
-        self._jvm_options = ["-XX:+UseParallelGC", "-Xmx2g"] if benchmark else _QUICK_START
-        self._folder_numbers = itertools.count(1)
-        self._servers = []
-
-    def __enter__(self):
-        tools.find("java")
-        self.root = Path(tempfile.mkdtemp(prefix="seqpack-hdfs-"))
-        try:
-            self._start()
-            self._create_homes()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        for server in self._servers:
-            server.kill()
-        shutil.rmtree(self.root, ignore_errors=True)
-
-    @property
-    def namenode(self):
-        """The NameNode that serves clients."""
-        return self.namenodes[0]
-
-    def address(self, node, port):
-        return f"{self.host}:{node.ports[port]}"
-
-    @property
-    def hdfs_url(self):
-        return f"hdfs://{self.address(self.namenode, 'rpc')}"
-
-    @property
-    def webhdfs_url(self):
-        return f"webhdfs://{self.address(self.namenode, 'web')}"
-
-    @property
-    def http_url(self):
-        return f"{self.web_scheme}://{self.address(self.namenode, 'web')}"
-
-    @property
-    def conf_dir(self):
-        """A client's HADOOP_CONF_DIR for this cluster."""
-        return self.root / "client"
-
-    @property
-    def env(self):
-        """The variables that lead a command to this cluster as the ordinary user."""
-        return {"HDFS_URL": self.hdfs_url, "WEBHDFS_URL": self.webhdfs_url, "HADOOP_USER_NAME": USER}
+class Cluster(Deployment):
+    """A running HDFS. Wherever a method takes a path, a URL on this cluster will do."""
 
     def new_folder(self, user=USER):
         """Create an empty folder in a user's home and return its path."""
-        path = f"/user/{user}/t{next(self._folder_numbers)}"
+        path = f"/user/{user}/t{next(_folder_numbers)}"
         self.webhdfs("PUT", path, "MKDIRS", user=user)
         return path
 
-    def webhdfs(self, method, path, op, *, user=USER, data=None, **parameters):
-        """Make one WebHDFS call, with none of the product's code. `path` may be a URL."""
-        response = self._request(
-            method,
-            f"{self.http_url}/webhdfs/v1{quote(path_of(path))}",
-            user,
-            params={"op": op, **parameters},
-            data=data,
-        )
-        if not response.ok:
-            raise requests.HTTPError(f"{op} {path}: {response.text}", response=response)
-        return response
+    def write(self, path, content, *, user=USER):
+        self.webhdfs("PUT", path, "CREATE", user=user, data=content)
 
-    def jmx(self, bean, node=None):
-        """Return the attributes of one of a NameNode's management beans."""
-        url = f"{self.web_scheme}://{self.address(node or self.namenode, 'web')}/jmx"
-        response = self._request(
-            "GET", url, SUPERUSER, params={"qry": f"Hadoop:service=NameNode,name={bean}"}
-        )
-        response.raise_for_status()
-        return next(iter(response.json()["beans"]), {})
+    def read(self, path, *, user=USER):
+        return self.webhdfs("GET", path, "OPEN", user=user).content
 
-    def _request(self, method, url, user, params, data=None):
-        return requests.request(method, url, params={"user.name": user, **params}, data=data, timeout=60)
+    def status(self, path):
+        """Return WebHDFS's FileStatus of a path."""
+        return self.webhdfs("GET", path, "GETFILESTATUS", user=SUPERUSER).json()["FileStatus"]
 
-    def _start(self):
-        write_configuration(self.conf_dir, self._client_settings())
-        for node in self.namenodes:
-            shutil.copytree(_formatted_storage(), self.root / node.name / "storage")
-            node.server = self._hadoop_server(node.name, [_NAMENODE], self._namenode_settings(node))
-        self.datanode.server = self._hadoop_server("datanode", [_DATANODE], self._datanode_settings())
-        self._wait_for_datanode()
+    def dfs(self, *arguments, user=USER):
+        """Run `hdfs dfs ARGUMENTS` and return what it prints. Raises RuntimeError if it fails."""
+        return self._admin.call(user, "dfs", *arguments)
 
-    def _wait_for_datanode(self):
-        def registered(node):
-            state = self.jmx("FSNamesystemState", node)
-            return state.get("CapacityTotal") and state["FSState"] == "Operational"
+    def dfsadmin(self, *arguments):
+        """Run `hdfs dfsadmin ARGUMENTS` as the superuser."""
+        return self._admin.call(SUPERUSER, "dfsadmin", *arguments)
 
-        servers = [node.server for node in (*self.namenodes, self.datanode)]
-        wait_until(lambda: all(map(registered, self.namenodes)), *servers)
+    def set_quota(self, path, *, names=-1, space=-1):
+        """Limit a folder's names (itself among them) and bytes. A limit left out is removed."""
+        self.webhdfs("PUT", path, "SETQUOTA", user=SUPERUSER, namespacequota=names, storagespacequota=space)
 
-    def _create_homes(self):
-        self.webhdfs("PUT", "/tmp", "MKDIRS", user=SUPERUSER)
-        self.webhdfs("PUT", "/tmp", "SETPERMISSION", user=SUPERUSER, permission="1777")
-        for user in (USER, OTHER_USER):
-            self.webhdfs("PUT", f"/user/{user}", "MKDIRS", user=SUPERUSER)
-            self.webhdfs("PUT", f"/user/{user}", "SETOWNER", user=SUPERUSER, owner=user, group=user)
+    def set_safe_mode(self, on, node=None):
+        address = f"hdfs://{self.address(node or self.namenode, 'rpc')}"
+        self.dfsadmin("-fs", address, "-safemode", "enter" if on else "leave")
 
-    def _client_settings(self):
-        return {
-            "fs.defaultFS": self.hdfs_url,
-            "dfs.replication": 1,
-            f"dfs.namenode.{self.web_scheme}-address": self.address(self.namenode, "web"),
-        }
+    @contextlib.contextmanager
+    def safe_mode(self):
+        self.set_safe_mode(True)
+        try:
+            yield
+        finally:
+            self.set_safe_mode(False)
 
-    def _server_settings(self):
-        return {
-            **self._client_settings(),
-            "dfs.namenode.servicerpc-address": self.address(self.namenode, "service"),
-            **self._settings,
-        }
+    @contextlib.contextmanager
+    def open_for_writing(self, path, content=b"", *, user=USER):
+        """Have Java's client create a file, flush `content`, and hold it open until the block ends."""
+        self._admin.call(user, "hold", path_of(path), content.hex())
+        try:
+            yield
+        finally:
+            self._admin.call(user, "release", path_of(path))
 
-    def _namenode_settings(self, node):
-        return {**self._server_settings(), "dfs.namenode.name.dir": self.root / node.name / "storage"}
+    def kill_datanode(self):
+        self.datanode.server.kill()
 
-    def _datanode_settings(self):
-        return {
-            **self._server_settings(),
-            "dfs.datanode.data.dir": self.root / "datanode" / "storage",
-            "dfs.datanode.hostname": self.host,
-            "dfs.datanode.address": self.address(self.datanode, "transfer"),
-            "dfs.datanode.ipc.address": self.address(self.datanode, "ipc"),
-            f"dfs.datanode.{self.web_scheme}.address": self.address(self.datanode, "web"),
-        }
+    def start_datanode(self):
+        """Start the DataNode if it is down, and wait until it serves again."""
+        if not self.datanode.server.running:
+            reports = {node: self._block_reports(node) for node in self.namenodes if node.server.running}
+            self.datanode.server.start()
+            for node, earlier in reports.items():
+                self._wait_for_block_report(node, earlier)
 
-    def _server_env(self):
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("HADOOP_")}
-        return {**inherited, "HADOOP_USER_NAME": SUPERUSER}
+    def restart_datanode(self):
+        self.kill_datanode()
+        self.start_datanode()
 
-    def _hadoop_server(self, name, arguments, settings, classpath=None):
-        """Start a JVM with its own configuration, to be killed when the cluster stops."""
-        folder = self.root / name
-        conf = write_server_configuration(folder / "conf", {"hadoop.tmp.dir": folder, **settings})
-        command = java_command(conf, classpath, *self._jvm_options, f"-Djava.io.tmpdir={folder}", *arguments)
-        server = Server(command, folder / f"{name}.log", self._server_env())
-        self._servers.append(server)
-        server.start()
-        return server
+    def kill_namenode(self, node=None):
+        (node or self.namenode).server.kill()
 
+    def start_namenode(self, node=None):
+        """Start a NameNode if it is down, and wait until it has left safe mode."""
+        node = node or self.namenode
+        if not node.server.running:
+            node.server.start()
+            self._wait_for_block_report(node)
+            if self.jmx("FSNamesystemState", node)["FSState"] != "Operational":
+                self.set_safe_mode(False, node)  # A block that a test destroyed would hold it for ever.
 
-def path_of(location):
-    """Return the path of a URL or of a plain path, taking `#` and `?` as part of it."""
-    location = str(location)
-    if "://" not in location:
-        return location
-    return location.partition(urlsplit(location).netloc)[2] or "/"
+    def restart_namenode(self, node=None):
+        node = node or self.namenode
+        self.kill_namenode(node)
+        self.start_namenode(node)
 
+    def object_count(self):
+        """The files, folders and blocks that the NameNode holds in memory."""
+        state = self.jmx("FSNamesystemState")
+        return state["FilesTotal"] + state["BlocksTotal"]
 
-def java_command(conf_dir, classpath, *arguments):
-    """Return the command that runs a Java class with a configuration folder and Hadoop's jars."""
-    classpath = os.pathsep.join([str(conf_dir), classpath or tools.hadoop_classpath()])
-    return [tools.find("java"), "-Djava.net.preferIPv4Stack=true", "-cp", classpath, *arguments]
+    @contextlib.contextmanager
+    def counting_calls(self):
+        """Yield a Counter that, once the block ends, holds the calls that clients made to the NameNode.
 
+        RPC calls go by their Java names (`create`, `addBlock`) and WebHDFS requests by their operation
+        (`CREATE`). A refused RPC call goes by its exception (`accessControlException`). The RPC calls that
+        the DataNode makes for a WebHDFS client are counted too.
+        """
+        calls = collections.Counter()
+        before = self._calls_so_far()
+        yield calls
+        calls.update(self._calls_so_far() - before)
 
-def _formatted_storage():
-    """An empty namespace to copy, which saves each cluster the JVM that would format one."""
+    def _calls_so_far(self):
+        bean = f"RpcDetailedActivityForPort{self.namenode.ports['rpc']}"
+        for _ in range(2):  # The first reading may only register counters that are new.
+            time.sleep(2 * METRICS_PERIOD)
+            metrics = self.jmx(bean)
+        logged = _LOGGED_OPERATION.findall(self.namenode.server.log.read_bytes())
+        calls = collections.Counter(map(bytes.decode, logged))
+        for name, count in metrics.items():
+            # The bean has each RPC call a second time as "Overall...", and WebHDFS as "(external)".
+            if name.endswith("NumOps") and not name.startswith(("Overall", "(external)")):
+                calls[name[0].lower() + name[1:].removesuffix("NumOps")] = count
+        return calls
 
-    def format_into(folder):
-        conf = write_configuration(folder / "conf", {"dfs.namenode.name.dir": folder / "storage"})
-        command = java_command(conf, None, *_QUICK_START, _NAMENODE, "-format", "-nonInteractive")
-        tools.run(*command, env={**os.environ, "HADOOP_USER_NAME": SUPERUSER})
+    @functools.cached_property
+    def _admin(self):
+        classpath = tools.compiled(Path(__file__).with_name("Admin.java"))
+        conf = self.root / self.namenodes[0].name / "conf"
+        command = java_command(conf, classpath, *QUICK_START, *self._admin_options(), "Admin")
+        admin = Admin(command, self.root / "admin.log", self._server_env())
+        self._cleanup.callback(admin.close)
+        return admin
 
-    return tools.cached("namespace", tools.HDFS_ARTIFACTS, format_into) / "storage"
+    def _admin_options(self):
+        return []

@@ -83,3 +83,8 @@ def wait_until(ready, *servers, timeout=120):
             problem = "a server died" if dead else f"still not ready after {timeout} s"
             raise RuntimeError("\n".join([problem, *(s.tail() for s in dead or servers)])) from last_error
         time.sleep(0.05)
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

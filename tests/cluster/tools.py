@@ -15,6 +15,7 @@ _KDC = "MIT Kerberos (Debian: krb5-kdc krb5-admin-server krb5-user)"
 _PROVIDED_BY = {
     "java": _JDK,
     "javac": _JDK,
+    "keytool": _JDK,
     "mvn": "Maven (Debian: maven)",
     "openssl": "OpenSSL (Debian: openssl)",
     "krb5kdc": _KDC,
