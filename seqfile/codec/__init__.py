@@ -4,6 +4,7 @@ from seqfile.codec.decoder import Decoder
 from seqfile.codec.encoder import Encoder
 from seqfile.codec.header import SYNC_INTERVAL, Header, new_header, read_header
 from seqfile.codec.limits import MAX_RECORD_SIZE, MAX_VALUE_SIZE, Limits
+from seqfile.codec.reader import Reader
 from seqfile.codec.vint import decode_vint, encode_vint
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Encoder",
     "Header",
     "Limits",
+    "Reader",
     "decode_vint",
     "encode_vint",
     "new_header",

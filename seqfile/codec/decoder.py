@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from copy import copy
 from typing import NamedTuple
 
 from seqfile.codec.compression import load_codec
@@ -12,9 +14,11 @@ from seqfile.codec.limits import DEFAULT_LIMITS, Limits, too_large
 from seqfile.codec.source import Source, cut_short
 from seqfile.codec.spans import Spans
 from seqfile.codec.vint import Buffer, decode_lengths
-from seqfile.errors import CorruptError, UnsupportedError
+from seqfile.errors import CorruptError
 
-_RECORD_COST = 64  # What holding a record costs beyond its bytes, charged against the block's limit.
+_RECORD_COST = 64  # What holding a record costs beyond its bytes, charged against `free_inflation`.
+_RECORDS_A_BYTE = 16  # Past that allowance, the most records for each stored byte of a block.
+_LONGEST_VINT = 9
 
 
 class Block(NamedTuple):
@@ -38,6 +42,7 @@ class Decoder:
         self.header = header
         self.limits = limits or DEFAULT_LIMITS
         self.codec = None if header.codec is None else load_codec(header.codec)
+        self.adjoining: Callable[[bytes, bytes | list[int]], Spans] = Spans.adjoining
 
     def record(self, buffer: Buffer, *, max_size: int | None = None) -> tuple[bytes, Buffer]:
         """The key and value of the one framed record that `buffer` holds."""
@@ -56,6 +61,8 @@ class Decoder:
 
     def block(self, buffer: Buffer, *, max_size: int | None = None) -> tuple[list[bytes], list[bytes]]:
         """The keys and values of the one block, with its sync entry, that `buffer` holds."""
+        if self.header.compression != "BLOCK":
+            raise CorruptError("a block was expected, but the header declares none")
         source = Source.of([buffer])
         self.take_sync_entry(source)
         block = self.take_block(source)
@@ -120,32 +127,47 @@ class Decoder:
 
     def block_keys(self, block: Block) -> Spans:
         """Decompress a block's keys."""
-        return self._spans(*self.block_column(block, "keys"))
+        return self._block_column(block, block.key_lengths, block.keys, None)
 
     def block_values(self, block: Block, max_size: int | None = None) -> Spans:
         """Decompress a block's values."""
-        return self._spans(*self.block_column(block, "values", max_size))
+        return self._block_column(block, block.value_lengths, block.values, max_size)
 
-    def block_column(
-        self, block: Block, which: str, max_size: int | None = None
-    ) -> tuple[bytes, bytes | list[int]]:
-        """A block's "keys" or "values", end to end, and their lengths."""
-        lengths, items = block[1:3] if which == "keys" else block[3:]
-        most = self.limits.inflation(sum(map(len, block[1:]))) // _RECORD_COST
+    def _block_column(self, block: Block, lengths: bytes, items: bytes, max_size: int | None) -> Spans:
+        stored_size = sum(map(len, block[1:]))
+        most = max(self.limits.free_inflation // _RECORD_COST, _RECORDS_A_BYTE * stored_size)
         if block.size > most:
             raise too_large(f"a block of {block.size:,} records", most, "free_inflation")
-        return self.inflate(items, max_size), decode_lengths(self.inflate(lengths), block.size)
+        listed = decode_lengths(self.inflate(lengths, _LONGEST_VINT * block.size), block.size)
+        data = self.inflate(items, max_size)
+        if (size := sum(listed)) != len(data):
+            raise CorruptError(f"the block lists {size:,} bytes but holds {len(data):,}")
+        return self.adjoining(data, listed)
 
-    def _spans(self, data: bytes, lengths: Iterable[int]) -> Spans:
-        spans = Spans.adjoining(data, lengths)
-        if (listed := spans.ends[-1] if spans else 0) != len(data):
-            raise CorruptError(f"the block lists {listed:,} bytes but holds {len(data):,}")
-        return spans
+    def inflate_some(self, stored: Spans, room: int) -> Spans:
+        """Decompress values from the first, up to one that is damaged or does not fit in `room` bytes."""
+        assert self.codec
+        payloads = stored.views()
+        room = min(room, self.limits.inflation(0))
+        if len(payloads) > 1 and (run := self.codec.decompress_run(payloads, room)):
+            return self.adjoining(*run)
+        decompress = self.codec.decompress
+        values = []
+        with suppress(CorruptError):
+            for payload in payloads:
+                values.append(value := decompress(payload, room))
+                room -= len(value)
+        return Spans.separate(values)
+
+    def within(self, size: int) -> Decoder:
+        """A decoder like this one that also refuses to inflate anything past `size`."""
+        cautious = copy(self)
+        cautious.limits = self.limits._replace(max_record_size=min(size, self.limits.max_record_size))
+        return cautious
 
     def inflate(self, payload: Buffer, max_size: int | None = None) -> bytes:
         """Decompress one stored value or buffer."""
-        if self.codec is None:
-            raise UnsupportedError("the file is not compressed")
+        assert self.codec
         return self.codec.decompress(payload, self._limit(len(payload), max_size))
 
     def _limit(self, stored_size: int, max_size: int | None) -> int:

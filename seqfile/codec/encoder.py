@@ -18,15 +18,17 @@ from seqfile.threads import cpu_count
 
 RECORD_HEAD = struct.Struct(">ii")  # The length of key and stored value together, and of the key.
 
-_ONE_CALL_SIZE = 8 << 20  # More than this is compressed in pieces, on several threads.
+ONE_CALL_SIZE = 8 << 20  # More than this is compressed in pieces, on several threads.
 _PROBED_PIECES = 8  # A value is taken for noise only if this many pieces of its start all are.
 _SPOOL_IN_MEMORY = 8 << 20
 _MOST_WORKERS = 8
 
 
-def default_workers() -> int:
-    """How many threads compress or decompress unless the caller says."""
-    return min(cpu_count(), _MOST_WORKERS)
+def worker_count(workers: int | None) -> int:
+    """How many threads compress or decompress, given the caller's option."""
+    if workers is not None and (not isinstance(workers, int) or workers < 1):
+        raise UsageError(f"workers must be 1 or more, not {workers!r}")
+    return workers or min(cpu_count(), _MOST_WORKERS)
 
 
 class Encoder:
@@ -40,7 +42,7 @@ class Encoder:
             raise UsageError(f"level={level!r} needs a compression")
         self.header = header
         self.codec = None if header.codec is None else load_codec(header.codec, level)
-        self._workers = workers or default_workers()
+        self.workers = worker_count(workers)
 
     def records(self, keys: Sequence[bytes], values: Sequence[Buffer]) -> list[bytes]:
         """One framed record for each pair, with no sync entries. For the layouts NONE and RECORD."""
@@ -51,7 +53,7 @@ class Encoder:
         largest = max(map(len, values))
         _check_size(largest)
         if self.codec:
-            values = list(map(self.codec.compress if largest <= _ONE_CALL_SIZE else self._compress, values))
+            values = list(map(self.codec.compress if largest <= ONE_CALL_SIZE else self._compress, values))
         head, join = RECORD_HEAD.pack, b"".join
         try:
             records = [
@@ -60,7 +62,7 @@ class Encoder:
             ]
         except struct.error:
             raise _too_large() from None
-        if largest > _ONE_CALL_SIZE:
+        if largest > ONE_CALL_SIZE:
             _check_size(max(map(len, records)) - RECORD_HEAD.size)
         return records
 
@@ -93,7 +95,7 @@ class Encoder:
         Raises UsageError, before the record is complete, if `pieces` do not add up to `size`.
         """
         _check_size(size)
-        with _stored(self.codec, _exactly(size, pieces), size, self._workers) as (stored_size, stored):
+        with _stored(self.codec, _exactly(size, pieces), size, self.workers) as (stored_size, stored):
             if self.header.compression == "BLOCK":
                 _check_size(stored_size)
                 buffers = encode_vint(len(key)), key, encode_vint(size)
@@ -105,10 +107,10 @@ class Encoder:
 
     def _compress(self, data: Buffer) -> bytes:
         assert self.codec
-        if len(data) <= _ONE_CALL_SIZE:
+        if len(data) <= ONE_CALL_SIZE:
             return self.codec.compress(data)
         pieces = regroup([data], self.codec.piece_size)
-        return b"".join(self.codec.compress_pieces(pieces, len(data), self._workers))
+        return b"".join(self.codec.compress_pieces(pieces, len(data), self.workers))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 from seqfile.codec.vint import Buffer, decode_vint, vint_size
 from seqfile.errors import CorruptError, UsageError, WrongTypeError
@@ -24,7 +24,7 @@ class Source:
 
     def __init__(self, read: Callable[[int], Buffer], *, read_ahead: int = 0) -> None:
         self._read = read
-        self._read_ahead = read_ahead
+        self.read_ahead = read_ahead
         self.buffer = b""
         self.index = 0
         self.base = 0  # The offset of the buffer's first byte.
@@ -46,7 +46,7 @@ class Source:
         if held >= size:
             return held
         parts: list[Buffer] = [memoryview(self.buffer)[self.index :]] if held else []
-        while held < size and (part := self._read(min(max(size - held, self._read_ahead), _TRUSTED_SIZE))):
+        while held < size and (part := self._read(min(max(size - held, self.read_ahead), _TRUSTED_SIZE))):
             parts.append(part)
             held += len(part)
         self.base, self.buffer, self.index = self.position, b"".join(parts), 0
@@ -77,6 +77,29 @@ class Source:
         """Up to `size` bytes, and none only at the end."""
         return self.take(min(size, self.fill(1)))
 
+    def rest(self) -> bytes:
+        """Whatever is at hand, and nothing only at the end."""
+        return self.take(self.fill(1))
+
+    def until(self, marker: bytes, *, skip: int = 0) -> Iterator[bytes]:
+        """The bytes before the next `marker`, or all that remain. One in the first `skip` is passed over."""
+        while (held := self.fill(len(marker) + skip)) >= len(marker) + skip:
+            found = self.buffer.find(marker, self.index + skip)
+            if found >= 0:
+                yield self.take(found - self.index)
+                return
+            yield self.take(held - len(marker) + 1)
+            skip = 0
+        yield self.take(held)
+
+    def skip(self, size: int) -> int:
+        """Pass over `size` bytes or all that remain, and return how many that was."""
+        left = size
+        while left and (step := min(left, self.fill(1))):
+            self.index += step
+            left -= step
+        return size - left
+
     def int32(self) -> int:
         """A signed big-endian 32-bit integer."""
         return int.from_bytes(self.take(4), "big", signed=True)
@@ -96,10 +119,46 @@ class StreamSource(Source):
                 f"expected a binary stream, not {type(stream).__name__}; for a path, use seqfile.open"
             )
         super().__init__(self._read_stream, read_ahead=read_ahead)
-        self._stream = stream
+        self._stream: Any = stream
+        self.seekable = bool(getattr(stream, "seekable", bool)())
+        self._origin = self._stream.tell() if self.seekable else 0
+        self._size = 0
+
+    def _measure(self) -> int:
+        """The length of a seekable stream, which may have grown since it was last asked for."""
+        self._stream.seek(0, io.SEEK_END)
+        self._size = self._stream.tell() - self._origin
+        self._stream.seek(self._origin + self.base + len(self.buffer))
+        return self._size
+
+    def reaches(self, offset: int) -> bool:
+        """Whether a seekable stream is at least that long."""
+        return offset <= self._size or offset <= self._measure()
+
+    def seek(self, offset: int) -> None:
+        """Go to `offset` in a seekable stream."""
+        if not 0 <= offset - self.base <= len(self.buffer):
+            self._stream.seek(self._origin + offset)
+            self.base, self.buffer = offset, b""
+        self.index = offset - self.base
+
+    def require(self, size: int) -> None:
+        if size > _TRUSTED_SIZE and self.seekable and (held := self._at_most(size)) < size:
+            raise cut_short(size, held)
+        super().require(size)
+
+    def skip(self, size: int) -> int:
+        if not self.seekable:
+            return super().skip(size)
+        size = self._at_most(size)
+        self.seek(self.position + size)
+        return size
+
+    def _at_most(self, size: int) -> int:
+        return size if self.reaches(self.position + size) else max(0, self._size - self.position)
 
     def _read_stream(self, size: int) -> bytes:
-        piece = self._stream.read(size)
+        piece: bytes | None = self._stream.read(size)
         if piece is None:
             raise UsageError("the stream is non-blocking, so a pause in it cannot be told from its end")
         return piece

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, repeat
+from typing import Any
 
 
 class Spans:
-    """Item `i` is `data[starts[i]:ends[i]]`, or the same part of `data[i]` if each has its own buffer."""
+    """Item `i` is `data[starts[i]:ends[i]]`, or the same part of `data[i]` if each has its own buffer.
+
+    The bounds are lists, or NumPy arrays where a table is being read.
+    """
 
     __slots__ = ("data", "ends", "starts")
 
@@ -31,13 +35,28 @@ class Spans:
         return len(self.starts)
 
     def __iter__(self) -> Iterator[tuple[bytes, int, int]]:
+        spans = self.listed()
         buffers = self.data if isinstance(self.data, list) else repeat(self.data)
-        return zip(buffers, self.starts, self.ends, strict=False)
+        return zip(buffers, spans.starts, spans.ends, strict=False)
 
     def __getitem__(self, part: slice) -> Spans:
+        if part.indices(len(self)) == (0, len(self), 1):
+            return self
         data = self.data[part] if isinstance(self.data, list) else self.data
         return Spans(data, self.starts[part], self.ends[part])
+
+    def listed(self) -> Spans:
+        """The same spans with bounds that are lists."""
+        starts: Any = self.starts
+        ends: Any = self.ends
+        return self if isinstance(starts, list) else Spans(self.data, starts.tolist(), ends.tolist())
 
     def to_list(self) -> list[bytes]:
         """Each item's bytes."""
         return [data[start:end] for data, start, end in self]
+
+    def views(self) -> list[memoryview]:
+        """Each item of a single buffer, without a copy."""
+        assert isinstance(self.data, bytes)
+        view = memoryview(self.data)
+        return [view[start:end] for _, start, end in self]

@@ -24,9 +24,9 @@ class Codec(ABC):
     levels = range(0)
     failures: tuple[type[Exception], ...]  # What the library raises for bad data.
     piece_size = PIECE_SIZE
-    # The value sizes from which a call for each value lasts long enough to repay handing over the GIL.
+    # The input sizes from which a call for each value lasts long enough to repay handing over the GIL.
     threaded_compress_from = 1 << 10
-    threaded_decompress_from = 4 << 10
+    threaded_decompress_from = 1 << 10
 
     def __init__(self, level: int | None = None) -> None:
         if level is not None and (type(level) is not int or level not in self.levels):

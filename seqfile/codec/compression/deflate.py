@@ -7,7 +7,7 @@ import struct
 import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from isal import igzip_lib, isal_zlib
 
@@ -27,7 +27,7 @@ _LAST_BLOCK = _stored_head(1, 0, 0xFFFF)
 
 class _Deflate(Codec):
     levels = range(10)
-    failures = (igzip_lib.IsalError, zlib.error, EOFError, OSError)
+    failures = (cast("type[Exception]", igzip_lib.IsalError), zlib.error, EOFError, OSError)
 
     _head: bytes
     _window_bits: int
@@ -131,6 +131,7 @@ class Gzip(_Deflate):
     """RFC 1952."""
 
     name = "gzip"
+    threaded_decompress_from = 0
     _head = b"\x1f\x8b\x08" + bytes(7)
     _window_bits = 16 + zlib.MAX_WBITS
     _compress_flag = igzip_lib.COMP_GZIP

@@ -1,0 +1,138 @@
+"""Finding the records and blocks of a file's body, without decompressing them."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from seqfile.codec.batches import Batch, BlockBatch, Gap, RecordBatch
+from seqfile.codec.decoder import Decoder
+from seqfile.codec.encoder import RECORD_HEAD
+from seqfile.codec.header import SYNC_ENTRY_SIZE, SYNC_ESCAPE
+from seqfile.codec.source import Source, StreamSource, cut_short
+from seqfile.codec.spans import Spans
+from seqfile.errors import CorruptError
+
+# Where each key starts, where its value starts and where that ends, and the index after all that was read.
+Found = tuple[Any, Any, Any, int]
+# Takes a buffer, an index in it, the sync entry, and the index from which a sync entry ends the split.
+Finder = Callable[[bytes, int, bytes, int], Found]
+
+_WORTH_A_SEEK = 1 << 20
+
+
+def find_records(buffer: bytes, index: int, sync_entry: bytes, stop: int) -> Found:
+    """The whole and well-formed records from `index` on. It stops short of anything else."""
+    starts, middles, ends = [], [], []
+    unpack = RECORD_HEAD.unpack_from
+    length = len(buffer)
+    while (start := index + 8) <= length:
+        size, key_size = unpack(buffer, index)
+        if 0 <= key_size <= size <= length - start:
+            index = start + size
+            starts.append(start)
+            middles.append(start + key_size)
+            ends.append(index)
+        elif index < stop and buffer.startswith(sync_entry, index):
+            index += SYNC_ENTRY_SIZE
+        else:
+            break
+    return starts, middles, ends, index
+
+
+class Scanner:
+    """Cuts a body into batches, up to the first sync entry at or after `end`. Damage comes as a Gap."""
+
+    def __init__(self, source: StreamSource, decoder: Decoder, end: int | None, salvage: bool) -> None:
+        self._source = source
+        self._decoder = decoder
+        self._end = sys.maxsize if end is None else end
+        self._salvage = salvage
+        self._has_sync = bool(decoder.header.sync)
+        self._sync_entry = decoder.header.sync_entry
+        self.finder: Finder = find_records
+        self.skips_large_values = False
+
+    def skip_to_sync(self) -> None:
+        """Pass over all that comes before the next sync entry."""
+        if self._has_sync:
+            deque(self._source.until(self._sync_entry), 0)
+        else:
+            self._source.skip(sys.maxsize)
+
+    def batches(self) -> Iterator[Batch]:
+        """The batches from where the source stands."""
+        source = self._source
+        if not self._salvage:
+            yield from self._scan(source)
+            return
+        # Each segment is scanned on its own, so that a damaged length cannot swallow the next ones.
+        while source.fill(1) and not (self._at_sync(source) and source.position >= self._end):
+            pieces = source.until(self._sync_entry, skip=1) if self._has_sync else iter(source.rest, b"")
+            segment = Source.of(pieces)
+            segment.base = source.position
+            yield from self._scan(segment)
+            deque(pieces, 0)
+            yield Gap(source.position)
+
+    def _at_sync(self, source: Source) -> bool:
+        source.fill(SYNC_ENTRY_SIZE)
+        return self._has_sync and source.buffer.startswith(self._sync_entry, source.index)
+
+    def _scan(self, source: Source) -> Iterator[Batch]:
+        blocks = self._decoder.header.compression == "BLOCK"
+        while source.fill(1):
+            offset = source.position
+            try:
+                if offset >= self._end and self._at_sync(source):
+                    return
+                batch = self._next_block(source) if blocks else self._next_records(source)
+            except CorruptError as error:
+                yield Gap(offset, error)
+                return
+            if batch:
+                yield batch
+
+    def _next_block(self, source: Source) -> Batch | None:
+        offset = source.position
+        self._decoder.take_sync_entry(source)
+        if not source.fill(1) or self._at_sync(source):
+            return None
+        block = self._decoder.take_block(source)
+        if not block.size:
+            # Nothing will ask for its buffers, and they might hold records whose count was lost.
+            self._decoder.block_keys(block)
+            self._decoder.block_values(block)
+            return None
+        return BlockBatch(self._decoder, offset, source.position - offset, block)
+
+    def _next_records(self, source: Source) -> Batch | None:
+        buffer, index = source.buffer, source.index
+        if len(buffer) <= self._decoder.limits.max_record_size:
+            stop = self._end - source.base if self._has_sync else 0
+            starts, middles, ends, source.index = self.finder(buffer, index, self._sync_entry, stop)
+            if len(starts):
+                keys, values = Spans(buffer, starts, middles), Spans(buffer, middles, ends)
+                return RecordBatch(self._decoder, source.base, keys, values)
+        return self._next_record(source) if source.index == index else None
+
+    def _next_record(self, source: Source) -> Batch | None:
+        """One record or sync entry that the buffer does not hold in full, or that is damaged."""
+        source.require(RECORD_HEAD.size)
+        if self._has_sync and source.buffer.startswith(SYNC_ESCAPE, source.index):
+            self._decoder.take_sync_entry(source)
+            return None
+        size, key_size = RECORD_HEAD.unpack(source.take(RECORD_HEAD.size))
+        self._decoder.check_record(size, key_size)
+        base = source.position
+        keys = Spans(source.take(key_size), [0], [key_size])
+        size -= key_size
+        skips = self.skips_large_values and size >= _WORTH_A_SEEK
+        if skips and (found := source.skip(size)) < size:
+            raise cut_short(size, found)
+        values = Spans(b"" if skips else source.take(size), [0], [size])
+        batch = RecordBatch(self._decoder, base, keys, values)
+        batch.has_values = not skips
+        return batch

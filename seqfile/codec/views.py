@@ -1,0 +1,100 @@
+"""The ways to look at records, shared by the reader of one file and the reader of a folder."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+
+from seqfile.codec.writables import Writable
+from seqfile.errors import MissingExtraError
+
+if TYPE_CHECKING:
+    from types import ModuleType
+
+View = Literal["pairs", "raw", "keys", "located", "table", "binary table"]
+R = TypeVar("R", bound="Records")
+
+
+class Skipped(NamedTuple):
+    """The bytes from `start` up to `end` that salvaging passed over, and why."""
+
+    start: int
+    end: int
+    reason: str
+    path: str | None
+
+
+class Records(ABC):
+    """Records in order. Every way of iterating takes up where the last one stopped."""
+
+    skipped: list[Skipped]
+    """With `salvage=True`, the ranges passed over so far."""
+
+    _pairs: Iterator[tuple[Any, Any]] = iter(())
+
+    @abstractmethod
+    def next_chunk(self, view: View) -> Iterator[Any] | None:
+        """Some more records, or None at the end. The chunk before it ends where it stands."""
+
+    @abstractmethod
+    def writables(self) -> tuple[Writable, Writable]:
+        """How keys and values are deserialised."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End the threads, and close whatever this reader opened."""
+
+    def _iterate(self, view: View) -> Iterator[Any]:
+        # No Python code runs between the records of a chunk.
+        return chain.from_iterable(iter(partial(self.next_chunk, view), None))
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        return self._iterate("pairs")
+
+    def __next__(self) -> tuple[Any, Any]:
+        while (pair := next(self._pairs, None)) is None:
+            if (chunk := self.next_chunk("pairs")) is None:
+                raise StopIteration
+            self._pairs = chunk
+        return pair
+
+    def raw(self) -> Iterator[tuple[bytes, bytes]]:
+        """Pairs of serialised, uncompressed bytes."""
+        return self._iterate("raw")
+
+    def keys(self) -> Iterator[Any]:
+        """The keys. Values are not decompressed, so damage inside them goes unseen."""
+        return self._iterate("keys")
+
+    def batches(self, *, binary_text: bool = False) -> Iterator[Any]:
+        """Arrow record batches with the columns `key` and `value`.
+
+        Arrow's strings must be UTF-8, so other Text raises UnsupportedError unless `binary_text` is set.
+        """
+        load_tables()
+        return self._iterate("binary table" if binary_text else "table")
+
+    def to_arrow(self, *, binary_text: bool = False) -> Any:
+        """All remaining records as one Arrow table."""
+        batches = list(self.batches(binary_text=binary_text))
+        return load_tables().to_table(batches, self.writables(), binary_text)
+
+    def __enter__(self: R) -> R:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def load_tables() -> ModuleType:
+    """The module that turns records into Arrow's columns. Raises MissingExtraError."""
+    try:
+        from seqfile.codec.arrow import reading
+    except ImportError as error:
+        raise MissingExtraError(
+            f"tables need pyarrow and numpy ({error}): pip install 'seqpack[arrow]'"
+        ) from None
+    return reading
