@@ -182,6 +182,13 @@ class Store(ABC):
                 self.remove(staged)
             raise
 
+    def remove_unchanged(self, path: str, status: Status) -> bool:
+        """Remove a file only if it is still the one that `status` describes. False means that it stays."""
+        found = self.find(path)
+        if found and same_file(status, found):
+            self.remove(path)
+        return not found or same_file(status, found)
+
     def sync(self, paths: Iterable[str]) -> None:  # noqa: B027 (a cluster has done this by the time it replies)
         """Make these files and folders survive a power cut."""
 
@@ -217,6 +224,13 @@ class Store(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def same_file(one: Status, other: Status | None) -> bool:
+    """Whether both describe one file in one state, or one folder, as far as the store can tell."""
+    if other is None or (one.kind, one.file_id) != (other.kind, other.file_id):
+        return False
+    return one.kind == "folder" or (one.size, one.mtime_ns) == (other.size, other.mtime_ns)
 
 
 def temporary_name(prefix: str) -> str:

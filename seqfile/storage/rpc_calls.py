@@ -1,0 +1,311 @@
+"""Everything that seqpack asks of hdfs-native, as coroutines whose arguments and results pickle."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from hdfs_native import AsyncClient, WriteOptions
+
+from seqfile import errors
+from seqfile.storage import hdfs_rules
+from seqfile.storage.faults import Fault, refusal
+from seqfile.storage.store import Attributes, Status
+
+_KEEP = (1 << 64) - 1  # Java's -1, which leaves a time as it is.
+_ENCRYPTED = 1 << 13  # The NameNode sends these two flags among the permission bits.
+_ERASURE_CODED = 1 << 14
+_PAGE = 1000
+_CONNECTING = 64  # DataNodes reset connections that arrive in larger bursts.
+_READERS = 32
+_NATIVE_CLOSE_PAUSE = 0.5
+
+
+class ClientSpec(NamedTuple):
+    """The arguments of a native client."""
+
+    url: str
+    conf: tuple[tuple[str, str], ...]
+    identity: str
+    principal: str | None
+    keytab: str | None
+    ticket_cache: str | None
+
+
+class _Client(NamedTuple):
+    native: Any
+    born: float
+    turn: int  # Which NameNode it tries first.
+
+
+# Shared by the stores of a process, because a client that has written a file never closes its connection.
+_clients: dict[ClientSpec, _Client] = {}
+_retired: list[_Client] = []  # Dropping a client would stop its threads under the files that it has open.
+
+
+class Calls:
+    """One store's calls, all run on one event loop. Open files and listings are known by number."""
+
+    def __init__(self, spec: ClientSpec) -> None:
+        self._spec = spec
+        self._open: dict[int, Any] = {}
+        self._connecting = asyncio.Semaphore(_CONNECTING)
+
+    @property
+    def _client(self) -> Any:
+        if self._spec not in _clients:
+            _clients[self._spec] = _new_client(self._spec, 0)
+        return _clients[self._spec].native
+
+    async def run(self, name: str, arguments: Sequence[Any]) -> Any:
+        """The result of a call, or its Fault."""
+        try:
+            return await getattr(self, name)(*arguments)
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # A panic in Rust is no Exception.
+            return _translate(error, [path for path in arguments if isinstance(path, str)])
+
+    async def reconnect(self, waited: float) -> None:
+        """Give up on a connection that has gone silent, and try the next NameNode first."""
+        client = _clients.get(self._spec)
+        if client and client.born <= time.monotonic() - waited:  # Else another call has seen to it.
+            _retired.append(client)
+            _clients[self._spec] = _new_client(self._spec, client.turn + 1)
+
+    async def status(self, path: str) -> Status:
+        return _describe(await self._client.get_file_info(path), path.rpartition("/")[2])
+
+    async def is_encrypted(self, path: str) -> bool:
+        return bool((await self._client.get_file_info(path)).permission & _ENCRYPTED)
+
+    async def next_page(self, handle: int, path: str) -> tuple[list[Status], bool]:
+        """Some entries, and whether more may follow."""
+        if handle not in self._open:
+            self._open[handle] = self._client.list_status(path, False)
+        page, start = [], len(path.rstrip("/")) + 1
+        async for entry in self._open[handle]:
+            page.append(_describe(entry, entry.path[start:]))
+            if len(page) == _PAGE:
+                return page, True
+        return page, False
+
+    async def read(self, handle: int, path: str, offset: int, length: int) -> bytes:
+        if handle not in self._open:
+            self._open[handle] = await self._client.read(path)
+        reader = self._open[handle]
+        length = min(length, reader.file_length() - offset)  # Asking for more would panic.
+        return await _read_exactly(reader, offset, length) if length > 0 else b""
+
+    async def read_whole(self, path: str) -> bytes:
+        reader = await self._client.read(path)
+        return await _read_exactly(reader, 0, reader.file_length()) if reader.file_length() else b""
+
+    async def read_many(self, paths: Sequence[str], timeout: float) -> list[bytes | Fault | None]:
+        """Each file's content or Fault, and None for those still unread when `timeout` passed in silence."""
+        results: list[bytes | Fault | None] = [None] * len(paths)
+        work = enumerate(paths)
+
+        async def serve() -> None:
+            for index, path in work:
+                result = results[index] = await self.run("read_whole", (path,))
+                if isinstance(result, Fault) and result.passing:
+                    return
+
+        readers = {asyncio.ensure_future(serve()) for _ in paths[:_READERS]}
+        try:
+            unread = None
+            while readers and unread != (unread := results.count(None)):
+                _, readers = await asyncio.wait(readers, timeout=timeout)
+        finally:
+            for reader in readers:
+                reader.cancel()
+        return results
+
+    async def put(
+        self,
+        path: str,
+        data: bytes,
+        attributes: Attributes,
+        block_size: int | None,
+        rename: tuple[str, bool] | None,
+    ) -> None:
+        """Write a small file from start to finish, in one trip to the loop."""
+        began = time.monotonic()
+        writer = await self._create(path, attributes, block_size)
+        if data:
+            async with self._connecting:
+                await writer.write(data)
+        await self._finish(writer, path, len(data), attributes, time.monotonic() - began)
+        if rename:
+            await self.rename(path, *rename)
+
+    async def create(self, handle: int, path: str, attributes: Attributes, block_size: int | None) -> None:
+        self._open[handle] = await self._create(path, attributes, block_size)
+
+    async def reopen(self, handle: int, path: str) -> None:
+        self._open[handle] = await self._client.append(path)
+
+    async def write(self, handle: int, path: str, data: bytes) -> None:
+        await self._open[handle].write(data)
+
+    async def finish(self, handle: int, path: str, size: int, attributes: Attributes | None) -> None:
+        await self._finish(self._open.pop(handle), path, size, attributes, 0.0)
+
+    async def forget(self, handle: int) -> None:
+        self._open.pop(handle, None)
+
+    async def _create(self, path: str, attributes: Attributes, block_size: int | None) -> Any:
+        mode = hdfs_rules.creation_mode(attributes)
+        return await self._client.create(path, WriteOptions(block_size, None, mode, False, False))
+
+    async def _finish(
+        self, writer: Any, path: str, size: int, attributes: Attributes | None, latency: float
+    ) -> None:
+        await self._close(writer, path, size, latency)
+        if attributes:
+            for call, *values in hdfs_rules.finishing_calls(attributes, hdfs_rules.creation_mode(attributes)):
+                await getattr(self, call)(path, *values)
+
+    async def _close(self, writer: Any, path: str, size: int, latency: float) -> None:
+        """Close a file of `size` bytes. The NameNode agrees only if the DataNodes report that length.
+
+        If it has not yet heard from them, hdfs-native sleeps half a second before it asks again. A status
+        with the full length shows that the request was heard, and then it can safely be repeated sooner.
+        """
+        closing, heard = asyncio.ensure_future(writer.close()), False
+        pause = max(latency, 0.004)
+        try:
+            while size and pause < _NATIVE_CLOSE_PAUSE / 2:
+                await asyncio.wait([closing], timeout=pause)
+                if closing.done():
+                    break
+                heard = heard or (await self._client.get_file_info(path)).length == size
+                if heard and closing.cancel():
+                    await asyncio.wait([closing])
+                    closing = asyncio.ensure_future(writer.close())
+                pause *= 1.5
+            await closing
+        except RuntimeError as error:
+            # The request that was cancelled had closed the file after all.
+            if (
+                not heard
+                or "not open for writing" not in str(error)
+                or (await self.status(path)).size != size
+            ):
+                raise
+        finally:
+            if not closing.cancel() and not closing.cancelled():
+                closing.exception()
+
+    async def has_open_block(self, path: str, status: Status) -> bool:
+        """Whether the file is charged for one more whole block than it fills, as only an open one is."""
+        summary = await self._client.get_content_summary(path)
+        reserved = status.block_size and (summary.length // status.block_size + 1) * status.block_size
+        if not reserved or not summary.space_consumed or summary.space_consumed % reserved:
+            return False
+        info = await self._client.get_file_info(path)
+        return not info.permission & _ERASURE_CODED and summary.space_consumed == reserved * info.replication
+
+    async def is_leased(self, path: str) -> bool:
+        """Ask to create a file that exists. The refusal is of one kind if it is open, and another if not."""
+        try:
+            writer = await self._client.create(path, WriteOptions(None, None, 0o600, False, False))
+        except (FileExistsError, RuntimeError) as error:
+            leased = hdfs_rules.LEASE_HELD in str(error).replace(path, "")
+            if leased or isinstance(error, FileExistsError):
+                return leased
+            raise
+        await writer.close()  # The file had vanished a moment before.
+        await self.delete(path, False)
+        raise FileNotFoundError("no such file")
+
+    async def rename(self, source: str, target: str, overwrite: bool) -> None:
+        await self._client.rename(source, target, overwrite)
+
+    async def mkdirs(self, path: str, mode: int) -> None:
+        await self._client.mkdirs(path, mode, True)
+
+    async def delete(self, path: str, recursive: bool) -> None:
+        await self._client.delete(path, recursive)
+
+    async def set_times(self, path: str, mtime: int) -> None:
+        await self._client.set_times(path, mtime, _KEEP)
+
+    async def set_permission(self, path: str, mode: int) -> None:
+        await self._client.set_permission(path, mode)
+
+    async def set_owner(self, path: str, owner: str | None, group: str | None) -> None:
+        await self._client.set_owner(path, owner, group)
+
+
+def _new_client(spec: ClientSpec, turn: int) -> _Client:
+    conf = dict(spec.conf)
+    for key, value in spec.conf:
+        if key.startswith("dfs.ha.namenodes."):
+            names = value.replace(",", " ").split() or [""]
+            conf[key] = ",".join(names[turn % len(names) :] + names[: turn % len(names)])
+    # The configuration has been read already, so the folder is one that holds none.
+    client = AsyncClient(
+        spec.url,
+        conf,
+        __file__,
+        kerberos_principal=spec.principal,
+        kerberos_keytab=spec.keytab,
+        kerberos_cache=spec.ticket_cache,
+    )
+    return _Client(client.inner, time.monotonic(), turn)
+
+
+async def _read_exactly(reader: Any, offset: int, length: int) -> bytes:
+    data: bytes = await reader.read_range(offset, length)
+    if len(data) != length:
+        raise Fault(f"a DataNode sent {len(data)} of {length} bytes")
+    return data
+
+
+def _describe(entry: Any, name: str) -> Status:
+    return Status(
+        name,
+        "folder" if entry.isdir else "file",
+        entry.length,
+        entry.modification_time * 1_000_000,
+        entry.permission & 0o1777,
+        entry.owner,
+        entry.group,
+        0,
+        entry.blocksize or 0,
+    )
+
+
+_STRING = r'"((?:[^"\\]|\\.)*)"'
+_ESCAPE = r"\\u\{(\w+)\}|\\(.)"
+_BUILT_IN: Mapping[type[BaseException], str] = {
+    FileNotFoundError: "FileNotFoundException",
+    FileExistsError: "FileAlreadyExistsException",
+}
+
+
+def _translate(error: BaseException, paths: Sequence[str]) -> Fault:
+    if isinstance(error, Fault):
+        return error
+    text = str(error)
+    if java_class := _BUILT_IN.get(type(error)):
+        return refusal(java_class, "no such file or folder" if text in paths else text, *paths)
+    # The rest is Rust's debug form of an error: Kind("text", "more text").
+    kind = text.partition("(")[0]
+    strings = [re.sub(_ESCAPE, _unescape, string) for string in re.findall(_STRING, text)] or [text]
+    if kind in ("RPCError", "FatalRPCError"):
+        return refusal(strings[0], strings[-1], *paths)
+    if kind in ("SASLError", "GSSAPIError", "NoSASLMechanism"):
+        return Fault(f"Kerberos failed; is there a ticket (kinit)? {strings[-1]}", errors.AuthenticationError)
+    if isinstance(error, OSError) or kind in ("IOError", "DataTransferError") or "complete file in time" in text:
+        return Fault(strings[-1], doubtful=True)
+    return Fault(strings[-1] or type(error).__name__, errors.StoreError)
+
+
+def _unescape(match: re.Match[str]) -> str:
+    return chr(int(match[1], 16)) if match[1] else {"n": "\n", "t": "\t", "r": "\r"}.get(match[2], match[2])
