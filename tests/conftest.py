@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster import USER, Cluster, MissingToolError, tools
+from tests.cluster import Cluster, MissingToolError, tools, use_own_clusters_only
 from tests.cluster.certificates import Certificates
 from tests.cluster.failover import HaCluster
 from tests.cluster.kerberos import KerberosCluster
@@ -18,10 +18,7 @@ _NOT_RUN = "cannot run: "
 
 
 def pytest_configure():
-    # A developer's own Hadoop settings must never lead a test to a cluster that it did not start.
-    for name in [name for name in os.environ if name.startswith(("HADOOP_", "YARN_", "SPARK_"))]:
-        del os.environ[name]
-    os.environ.update(HADOOP_USER_NAME=USER, HDFSCLI_CONFIG=os.devnull)
+    use_own_clusters_only()
 
 
 def pytest_terminal_summary(terminalreporter):

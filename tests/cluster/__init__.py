@@ -12,10 +12,20 @@
 `TcpProxy` and `Gateway` stand in front of any of them, to break connections or to act as Knox does.
 """
 
-from tests.cluster.deployment import OTHER_USER, SUPERUSER, USER, path_of
+from tests.cluster.deployment import OTHER_USER, SUPERUSER, USER, path_of, use_own_clusters_only
 from tests.cluster.gateway import Gateway
 from tests.cluster.hdfs import Cluster
 from tests.cluster.proxy import TcpProxy
 from tests.cluster.tools import MissingToolError
 
-__all__ = ["OTHER_USER", "SUPERUSER", "USER", "Cluster", "Gateway", "MissingToolError", "TcpProxy", "path_of"]
+__all__ = [
+    "OTHER_USER",
+    "SUPERUSER",
+    "USER",
+    "Cluster",
+    "Gateway",
+    "MissingToolError",
+    "TcpProxy",
+    "path_of",
+    "use_own_clusters_only",
+]

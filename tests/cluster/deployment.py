@@ -209,6 +209,13 @@ class Deployment:
         return server
 
 
+def use_own_clusters_only():
+    """Forget the developer's own Hadoop settings, which could lead to a cluster that we did not start."""
+    for name in [name for name in os.environ if name.startswith(("HADOOP_", "YARN_", "SPARK_"))]:
+        del os.environ[name]
+    os.environ.update(HADOOP_USER_NAME=USER, HDFSCLI_CONFIG=os.devnull)
+
+
 def path_of(location):
     """Return the path of a URL or of a plain path, taking `#` and `?` as part of it."""
     location = str(location)

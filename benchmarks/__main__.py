@@ -1,0 +1,125 @@
+"""`python -m benchmarks [NAME ...]` runs benchmarks and merges what they find into the saved results."""
+
+import argparse
+import os
+import platform
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from benchmarks import chart, extraction, harness, link, local, packing, spinning_disk, zipping
+from benchmarks.bench import LONG_RUN_SECONDS, ROOT, Bench
+from tests.cluster import MissingToolError, use_own_clusters_only
+
+PAGE = ROOT / "docs" / "performance.md"
+CHART = ROOT / "docs" / "performance.svg"
+MARKERS = ("<!-- results:start -->", "<!-- results:end -->")
+
+
+def _codec(bench):
+    from benchmarks import codec
+
+    return codec.run(bench.scale)
+
+
+BENCHMARKS = {
+    "pack": packing.small_files,
+    "pack-real": packing.real_files,
+    "pack-large": packing.large_files,
+    "disk": spinning_disk.run,
+    "upload": extraction.small_files,
+    "upload-large": extraction.large_files,
+    "executors": extraction.by_executors,
+    "link": link.run,
+    "zip": zipping.run,
+    "tar": local.beside_tar,
+    "codec": _codec,
+    "list": local.listing,
+    "start-up": local.start_up,
+    "scale": local.at_scale,
+}
+ONLY_BY_NAME = ("scale",)
+
+
+def main():
+    arguments = _parse()
+    folder = ROOT / ("benchmarks" if arguments.scale == 1 else "build")
+    path = arguments.results or folder / "results.json"
+    path.parent.mkdir(exist_ok=True)
+    everything = [name for name in BENCHMARKS if name not in ONLY_BY_NAME]
+    names = arguments.names or ([] if arguments.docs else everything)
+
+    use_own_clusters_only()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Bench(arguments.scale, arguments.runs) as bench:
+        failed = [name for name in names if not _run(name, bench, path)]
+    if arguments.docs:
+        _write_docs(harness.load(path))
+    if failed:
+        sys.exit(f"Not measured: {', '.join(failed)}")
+
+
+def _parse():
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks", description="Time seqpack beside its peers."
+    )
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"{', '.join(BENCHMARKS)} (default: all but {ONLY_BY_NAME[0]})",
+    )
+    parser.add_argument("--scale", type=float, default=1.0, help="multiply the size of every input")
+    parser.add_argument(
+        "--runs",
+        type=int,
+        help=f"runs of each command (default: 3, or 1 if it takes over {LONG_RUN_SECONDS} s)",
+    )
+    parser.add_argument(
+        "--results", type=Path, help="default: benchmarks/results.json, or build/results.json with --scale"
+    )
+    parser.add_argument(
+        "--docs",
+        action="store_true",
+        help="run only the benchmarks named, then redraw the tables and chart of docs/performance.md",
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is called {', '.join(sorted(unknown))}")
+    return arguments
+
+
+def _run(name, bench, path):
+    """Run, print and save one benchmark. A failure is shown, and leaves the others to run."""
+    print(f"## {name}\n", flush=True)
+    start = time.monotonic()
+    try:
+        results = list(BENCHMARKS[name](bench))
+    except MissingToolError as error:
+        print(f"To run this, {error}.\n", flush=True)
+        return False
+    except Exception:
+        traceback.print_exc()
+        return False
+    machine = {"system": platform.system(), "cores": os.cpu_count(), "python": platform.python_version()}
+    harness.save(path, name, results, scale=bench.scale, **machine)
+    print(f"{harness.markdown(results)}\nTook {time.monotonic() - start:.0f} s.\n", flush=True)
+    return True
+
+
+def _write_docs(runs):
+    results = [
+        result for name in BENCHMARKS if name in runs for result in harness.from_json(runs[name]["results"])
+    ]
+    before, start, rest = PAGE.read_text(encoding="utf-8").partition(MARKERS[0])
+    _, end, after = rest.partition(MARKERS[1])
+    if not end:
+        sys.exit(f"{PAGE} needs the lines {' and '.join(MARKERS)}")
+    PAGE.write_text(f"{before}{start}\n{harness.markdown(results)}{end}{after}", encoding="utf-8")
+    CHART.write_text(chart.svg(results), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Small programs that are timed as whole processes: `python -m benchmarks.programs NAME ARGUMENTS`.
+
+Each imports only what it needs, so that its start-up is its own.
+"""
+
+import sys
+import time
+
+
+def read_hdfs_folder(url, threads=32):
+    """Yield the name and content of each file under an `hdfs://` URL, with many reads in flight."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    client, root = _connect(url)
+
+    def read(status):
+        data = client.read(status.path).read_range(0, status.length) if status.length else b""
+        return status.path[len(root) + 1 :], data
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(read, (status for status in client.list_status(root, True) if not status.isdir))
+
+
+def read_all(url, threads):
+    print(sum(len(data) for _, data in read_hdfs_folder(url, int(threads))))
+
+
+def stream(source, url):
+    """Copy one local file to HDFS over RPC."""
+    client, path = _connect(url)
+    with open(source, "rb", buffering=0) as file, client.create(path) as writer:
+        while chunk := file.read(4 << 20):
+            writer.write(chunk)
+
+
+def hdfs_upload(source, http_url, path, threads):
+    """The `hdfs` package's own upload."""
+    import os
+
+    import hdfs
+    import requests
+
+    session = requests.Session()
+    session.mount("http://", requests.adapters.HTTPAdapter(pool_maxsize=int(threads)))
+    client = hdfs.InsecureClient(http_url, user=os.environ["HADOOP_USER_NAME"], session=session)
+    client.upload(path, source, n_threads=int(threads))
+
+
+def decode_avro(path):
+    import fastavro
+
+    with open(path, "rb") as file:
+        print(sum(1 for _ in fastavro.reader(file)))
+
+
+def list_members(url):
+    import seqfile
+
+    with seqfile.Archive(url) as archive:
+        print(sum(1 for _ in archive))
+
+
+def with_spark(job, source, dest, master, driver_host="127.0.0.1"):
+    """Run `upload` or `unpack` on a new Spark session, and print when the call began and ended."""
+    import tempfile
+
+    from extract import unpack
+    from tests.cluster.spark import local_spark
+    from uploader import upload
+
+    with tempfile.TemporaryDirectory() as scratch:
+        spark = local_spark(master, scratch, host=driver_host)
+        spark.range(2).count()  # A session is ready once its executors have joined.
+        began = time.monotonic()
+        {"upload": upload, "unpack": unpack}[job](source, dest, spark=spark)
+        print(began, time.monotonic())
+        spark.stop()
+
+
+def _connect(url):
+    import hdfs_native
+
+    address, _, path = url.removeprefix("hdfs://").partition("/")
+    return hdfs_native.Client(f"hdfs://{address}"), f"/{path}"
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

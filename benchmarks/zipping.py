@@ -1,0 +1,88 @@
+"""Zip, list, one-member reads and unzip, of files that are already on HDFS."""
+
+import os
+import random
+
+from benchmarks import checks, harness, peers, trees
+from benchmarks.bench import api, calls_a_file, compare, seqpack
+from benchmarks.harness import Figure, Row
+from tests.cluster import path_of
+
+
+def run(bench):
+    tree, folder, archive = trees.text(bench.count(20_000)), bench.new_url(), bench.new_url()
+    bench.run(peers.put(tree, folder, "-d", "-t", 32))
+    yield from _zip(bench, tree, folder)
+
+    objects = bench.cluster.object_count()
+    bench.run(seqpack("pack", folder, archive))
+    yield Figure(f"NameNode objects for the archive of {tree.label}", bench.cluster.object_count() - objects)
+    yield _list(bench, tree, folder, archive)
+    yield from _read_one(bench, tree, folder, archive)
+
+    objects = bench.cluster.object_count()
+    bench.remove(folder)
+    yield Figure("NameNode objects for the same files, loose", objects - bench.cluster.object_count())
+    yield _unzip(bench)
+
+
+def _zip(bench, tree, folder):
+    def just_read(threads, runs=None):
+        measured = bench.measure_reading(peers.program("read_all", folder, threads), runs)
+        checks.require_equal(int(measured.output), tree.contents.bytes, "reading concurrently")
+        return measured
+
+    threads = min((8, 32), key=lambda threads: just_read(threads, runs=1).seconds)
+    ours = bench.measure(lambda dest: api("pack", folder, dest), checks.archive_of(tree))
+    spark = bench.measure(lambda dest: peers.spark_job("zip", folder, dest), checks.records_of(tree))
+    work, rate = f"Zip {tree.label} on HDFS", {"amount": tree.files, "unit": "files"}
+    yield compare(work, ours, "Spark `binaryFiles` to a SequenceFile", spark, 5, **rate)
+    yield compare(work, ours, f"just reading them, on {threads} threads", just_read(threads), 0.8, **rate)
+    yield calls_a_file("zip", ours, tree.files)
+
+
+def _list(bench, tree, folder, archive):
+    ours = bench.measure_reading(seqpack("list", archive))
+    loose = bench.measure_reading(peers.dfs("-ls", "-R", folder))
+    for measured in (ours, loose):
+        checks.require_equal(measured.output.count(".dat"), tree.files, "listing")
+    return compare(
+        f"`seqpack list` {tree.files:,} members", ours, "`hdfs dfs -ls -R` of the loose files", loose
+    )
+
+
+def _read_one(bench, tree, folder, archive):
+    import hdfs_native
+
+    import seqfile
+
+    client = hdfs_native.Client(bench.cluster.hdfs_url)
+    paths = random.Random(0).choices(sorted(trees.walk(tree.path)), k=200)
+    names = [os.path.relpath(path, tree.path) for path in paths]
+
+    def seconds(read):
+        timings = []
+        for name in names:
+            expected = (tree.path / name).read_bytes()
+            timings.append(harness.time_call(lambda: checks.require_equal(read(name), expected, name)))  # noqa: B023
+        return harness.median_of(timings).seconds
+
+    def open_and_read(name):
+        with seqfile.Archive(archive) as opened:
+            return opened.read(name)
+
+    loose = seconds(lambda name: client.read(f"{path_of(folder)}/{name}").read())
+    peer = "reading the loose file with hdfs-native"
+    yield Row(f"Open an archive of {tree.files:,} and read one member", peer, seconds(open_and_read), loose)
+    with seqfile.Archive(archive) as opened:
+        yield Row("Read one member of an open archive", peer, seconds(opened.read), loose)
+
+
+def _unzip(bench):
+    tree, archive = trees.text(bench.count(2000)), bench.new_url()
+    bench.run(api("pack", tree.path, archive))
+    ours = bench.measure(lambda dest: seqpack("unpack", archive, dest), checks.folder_of(tree))
+    spark = bench.measure(lambda dest: peers.spark_job("extract", archive, dest), checks.folder_of(tree))
+    return compare(
+        f"Unzip {tree.label} on HDFS", ours, "Spark extraction", spark, amount=tree.files, unit="files"
+    )
