@@ -9,6 +9,9 @@ EXTRAS ?= dev$(if $(shell command -v krb5-config),$(strip ,kerberos))
 DEMO_SOURCE ?= $(shell $(BIN)/python -c "import unittest; print(*unittest.__path__)")
 DEMO := build/demo
 
+# Public test files are kept beside the clone. Without them, their tests are skipped.
+export SEQPACK_SHARED ?= $(abspath ../shared)
+
 .PHONY: demo test soak bench lint
 
 demo: $(VENV)/.base
@@ -21,7 +24,7 @@ demo: $(VENV)/.base
 	@echo "Every file came back identical. The archive is $(DEMO)/files.hz."
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -rfE $(ARGS)
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.faults.soak $(ARGS)
