@@ -9,11 +9,22 @@ from seqfile.errors import (
 
 TYPE_CHECKING = False  # Importing typing would double the cost of `import seqfile`.
 if TYPE_CHECKING:
-    pass
+    from seqfile.codec import Header as Header
+    from seqfile.codec import Limits as Limits
+    from seqfile.codec import Reader as Reader
+    from seqfile.codec import Typed as Typed
+    from seqfile.codec import Writer as Writer
+    from seqfile.files import open as open
 
 # Each name is imported on first use.
 _HOMES = {
     "Archive": "seqfile.archive.archive",
+    "Header": "seqfile.codec",
+    "Limits": "seqfile.codec",
+    "Reader": "seqfile.codec",
+    "Typed": "seqfile.codec",
+    "Writer": "seqfile.codec",
+    "open": "seqfile.files",
 }
 
 __all__ = ["BadNameError", "CorruptError", "Error", "IncompleteError"]

@@ -1,11 +1,15 @@
 """The SequenceFile format over binary streams. It knows nothing of paths, HTTP or Spark."""
 
+from seqfile.codec.containers import Typed
 from seqfile.codec.decoder import Decoder
 from seqfile.codec.encoder import Encoder
 from seqfile.codec.header import SYNC_INTERVAL, Header, new_header, read_header
 from seqfile.codec.limits import MAX_RECORD_SIZE, MAX_VALUE_SIZE, Limits
 from seqfile.codec.reader import Reader
+from seqfile.codec.tail import read_tail
+from seqfile.codec.views import Skipped
 from seqfile.codec.vint import decode_vint, encode_vint
+from seqfile.codec.writer import Writer
 
 __all__ = [
     "MAX_RECORD_SIZE",
@@ -16,8 +20,12 @@ __all__ = [
     "Header",
     "Limits",
     "Reader",
+    "Skipped",
+    "Typed",
+    "Writer",
     "decode_vint",
     "encode_vint",
     "new_header",
     "read_header",
+    "read_tail",
 ]

@@ -181,7 +181,7 @@ class Map(_Container):
             value, offset = self._read_item(data, offset, table, budget)
             if isinstance(key, list | dict) or key in entries:
                 raise UnsupportedError(
-                    f"a dict cannot hold a {self.name} whose keys are containers, or equal in Python; use raw()"
+                    f"a dict cannot hold a {self.name} with keys that are equal or containers; use raw()"
                 )
             entries[key] = value
         budget.depth -= 1

@@ -181,13 +181,8 @@ class Reader(Records):
         if gap.error:
             self._on_damage(gap.error, gap.offset)
         elif self._damage:
-            import logging
-
             (start, reason), self._damage = self._damage, None
-            self.skipped.append(Skipped(start, gap.offset, reason, self.path))
-            logging.getLogger("seqfile").warning(
-                "skipped bytes %d to %d of %r: %s", start, gap.offset, self.path or "the stream", reason
-            )
+            Skipped(start, gap.offset, reason, self.path).report(self.skipped)
 
     def _on_damage(self, error: CorruptError, offset: int) -> None:
         if not self._salvage:
@@ -254,7 +249,7 @@ class Reader(Records):
 
 
 def _prepare(ahead: deque[Batch], scan: Iterator[Batch], workers: int) -> Generator[object, None, None]:
-    """Step once for each batch in `ahead`, which this refills from `scan`, as soon as that one is prepared."""
+    """Step once for each batch in `ahead`, which this refills from `scan`, once that one is prepared."""
 
     def batches() -> Iterator[Batch]:
         yield from list(ahead)
@@ -266,4 +261,4 @@ def _prepare(ahead: deque[Batch], scan: Iterator[Batch], workers: int) -> Genera
         yield from batches()
         return
     for threaded, group in groupby(batches(), attrgetter("wants_thread")):
-        yield from parallel_map(methodcaller("prepare"), group, workers=workers) if threaded else group
+        yield from parallel_map(methodcaller("prepare"), group, workers=workers if threaded else 1)

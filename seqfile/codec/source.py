@@ -46,7 +46,9 @@ class Source:
         if held >= size:
             return held
         parts: list[Buffer] = [memoryview(self.buffer)[self.index :]] if held else []
-        while held < size and (part := self._read(min(max(size - held, self.read_ahead), _TRUSTED_SIZE))):
+        # What is read ahead would be copied along with anything held, or to cut a large item out of it.
+        least = 0 if held or size > self.read_ahead // 8 else self.read_ahead
+        while held < size and (part := self._read(min(max(size - held, least), _TRUSTED_SIZE))):
             parts.append(part)
             held += len(part)
         self.base, self.buffer, self.index = self.position, b"".join(parts), 0
@@ -83,7 +85,7 @@ class Source:
 
     def until(self, marker: bytes, *, skip: int = 0) -> Iterator[bytes]:
         """The bytes before the next `marker`, or all that remain. One in the first `skip` is passed over."""
-        while (held := self.fill(len(marker) + skip)) >= len(marker) + skip:
+        while (held := self._refill(len(marker) + skip)) >= len(marker) + skip:
             found = self.buffer.find(marker, self.index + skip)
             if found >= 0:
                 yield self.take(found - self.index)
@@ -91,6 +93,10 @@ class Source:
             yield self.take(held - len(marker) + 1)
             skip = 0
         yield self.take(held)
+
+    def _refill(self, size: int) -> int:
+        held = len(self.buffer) - self.index
+        return held if held >= size else self.fill(max(size, self.read_ahead))
 
     def skip(self, size: int) -> int:
         """Pass over `size` bytes or all that remain, and return how many that was."""
@@ -113,7 +119,7 @@ class Source:
 class StreamSource(Source):
     """A source over a caller's stream. Offsets count from where the stream stood when it was given."""
 
-    def __init__(self, stream: Readable, *, read_ahead: int = 0) -> None:
+    def __init__(self, stream: Any, *, read_ahead: int = 0) -> None:
         if isinstance(stream, io.TextIOBase) or not hasattr(stream, "read"):
             raise WrongTypeError(
                 f"expected a binary stream, not {type(stream).__name__}; for a path, use seqfile.open"
@@ -121,13 +127,13 @@ class StreamSource(Source):
         super().__init__(self._read_stream, read_ahead=read_ahead)
         self._stream: Any = stream
         self.seekable = bool(getattr(stream, "seekable", bool)())
-        self._origin = self._stream.tell() if self.seekable else 0
+        self._origin: int = self._stream.tell() if self.seekable else 0
         self._size = 0
 
     def _measure(self) -> int:
         """The length of a seekable stream, which may have grown since it was last asked for."""
         self._stream.seek(0, io.SEEK_END)
-        self._size = self._stream.tell() - self._origin
+        self._size = int(self._stream.tell()) - self._origin
         self._stream.seek(self._origin + self.base + len(self.buffer))
         return self._size
 

@@ -26,6 +26,15 @@ class Skipped(NamedTuple):
     reason: str
     path: str | None
 
+    def report(self, skipped: list[Skipped]) -> None:
+        """Add this to a reader's list, and log it."""
+        import logging
+
+        skipped.append(self)
+        logging.getLogger("seqfile").warning(
+            "skipped bytes %d to %d of %r: %s", self.start, self.end, self.path or "the stream", self.reason
+        )
+
 
 class Records(ABC):
     """Records in order. Every way of iterating takes up where the last one stopped."""
@@ -40,8 +49,8 @@ class Records(ABC):
         """Some more records, or None at the end. The chunk before it ends where it stands."""
 
     @abstractmethod
-    def writables(self) -> tuple[Writable, Writable]:
-        """How keys and values are deserialised."""
+    def writables(self) -> tuple[Writable, Writable] | None:
+        """How keys and values are deserialised, or None for a folder with no parts."""
 
     @abstractmethod
     def close(self) -> None:
@@ -65,8 +74,9 @@ class Records(ABC):
         """Pairs of serialised, uncompressed bytes."""
         return self._iterate("raw")
 
-    def keys(self) -> Iterator[Any]:
+    def keys_only(self) -> Iterator[Any]:
         """The keys. Values are not decompressed, so damage inside them goes unseen."""
+        # A method named `keys` would make `dict(reader)` take the reader for a mapping.
         return self._iterate("keys")
 
     def batches(self, *, binary_text: bool = False) -> Iterator[Any]:
