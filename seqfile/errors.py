@@ -65,6 +65,14 @@ class IncompleteError(Error):
         self.report = report
 
 
+class DamagedMembersError(IncompleteError, CorruptError):
+    """A job did what it could, but some of an archive's members are damaged."""
+
+    def __init__(self, message: str, *, report: Report | None = None) -> None:
+        CorruptError.__init__(self, message)
+        self.report = report
+
+
 class CancelledError(IncompleteError):
     """The job was cancelled. The same call finishes it."""
 

@@ -30,10 +30,12 @@ def parallel_map(
     workers: int,
     window: int | None = None,
     ordered: bool = True,
+    weigh: Callable[[T], int] | None = None,
     abort: Callable[[], None] | None = None,
 ) -> Generator[R, None, None]:
     """Yield `function(item)` for each item, with at most `window` results pending (default: 2 a worker).
 
+    With `weigh`, `window` bounds the pending items' total weight instead of their number.
     `items` is consumed on the caller's thread. If it raises, the results before it are yielded first.
     `abort` is called on Ctrl-C, to release workers that are blocked, before they are joined.
     """
@@ -48,15 +50,16 @@ def parallel_map(
 
     def serve() -> None:
         while (job := work.get()) is not _END and not stopping.is_set():
-            item, outcome = job
+            item, weight, outcome = job
             try:
-                outcome.put((function(item), None))
+                outcome.put(((function(item), weight), None))
             except BaseException as error:
                 outcome.put((None, error))
             del job, item, outcome
 
     source = iter(items)
     failure: Exception | None = None
+    load, capacity = 0, window or 2 * workers
     try:
         while True:
             try:
@@ -67,13 +70,17 @@ def parallel_map(
                 failure = error
                 break
             pending.append(SimpleQueue() if ordered else shared)
-            work.put((item, pending[-1]))
+            weight = weigh(item) if weigh else 1
+            load += weight
+            work.put((item, weight, pending[-1]))
             if len(threads) < workers:
                 threads.append(_start(serve))
-            while pending and (len(pending) >= (window or 2 * workers) or not pending[0].empty()):
-                yield _unwrap(pending.popleft().get())
+            while pending and (load >= capacity or not pending[0].empty()):
+                result, weight = _unwrap(pending.popleft().get())
+                load -= weight
+                yield result
         while pending:
-            yield _unwrap(pending.popleft().get())
+            yield _unwrap(pending.popleft().get())[0]
         if failure:
             raise failure
     except KeyboardInterrupt:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from functools import wraps
+from itertools import islice
 from typing import BinaryIO, TypeVar, cast
 
 from seqfile import errors
@@ -18,6 +19,7 @@ from seqfile.storage.store import Attributes, Body, Kind, Status, Store, tempora
 F = TypeVar("F", bound=Callable[..., object])
 
 PIECE_SIZE = 1 << 20
+_SORTED_ENTRIES = 65_536
 _CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL | system.O_BINARY
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _ERRORS: dict[int | None, type[errors.StoreError]] = {
@@ -68,6 +70,22 @@ class LocalStore(Store):
     mtime_precision_ns = 1
     concurrency = 1
 
+    def __init__(self) -> None:
+        self._interrupted = False
+
+    def __reduce__(self) -> tuple[type[LocalStore], tuple[()]]:
+        return LocalStore, ()
+
+    def impatient(self) -> Store:
+        return LocalStore()
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+
+    def check_interrupt(self) -> None:
+        if self._interrupted:
+            raise errors.CancelledError("the job was stopped")
+
     def url(self, path: str) -> str:
         return path
 
@@ -84,10 +102,16 @@ class LocalStore(Store):
 
     def list_folder(self, path: str) -> Iterator[Status]:
         try:
-            with os.scandir(path) as entries:
-                for entry in entries:
-                    with suppress(FileNotFoundError):
-                        yield describe(entry.name, entry.stat(follow_symlinks=False))
+            with system.scan_folder(path) as scan:
+                # In inode order a spinning disk reads its inode table without seeking.
+                while entries := sorted(islice(scan, _SORTED_ENTRIES), key=os.DirEntry.inode):
+                    self.check_interrupt()
+                    for entry in entries:
+                        try:
+                            info = entry.stat(follow_symlinks=False)
+                        except FileNotFoundError:
+                            continue
+                        yield describe(entry.name, info)
         except OSError as error:
             raise translate(error, path) from None
 
@@ -97,6 +121,7 @@ class LocalStore(Store):
             with open(path, "rb", buffering=0, opener=system.open_without_waiting) as file:
                 file.seek(offset)
                 while left and (piece := file.read(min(left, PIECE_SIZE))):
+                    self.check_interrupt()
                     left -= len(piece)
                     yield piece
         except OSError as error:
@@ -115,6 +140,7 @@ class LocalStore(Store):
         size: int | None = None,
         durable: bool = False,
     ) -> str:
+        self.check_interrupt()
         path = temporary_name(prefix)
         try:
             descriptor = os.open(path, _CREATE_FLAGS, 0o600)

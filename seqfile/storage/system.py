@@ -5,7 +5,8 @@ from __future__ import annotations
 import errno
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 if sys.platform != "win32":
@@ -35,6 +36,17 @@ _WINDOWS_DEVICES = {
 def open_without_waiting(path: str, flags: int) -> int:
     """An `opener` for reading."""
     return os.open(path, flags | READ_FLAGS)
+
+
+@contextmanager
+def scan_folder(path: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """`os.scandir`, through a descriptor where possible, so that no `stat` walks the whole path again."""
+    with ExitStack() as stack:
+        folder: str | int = path
+        if os.scandir in os.supports_fd:
+            folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, folder)
+        yield stack.enter_context(os.scandir(folder))
 
 
 def umask() -> int:
@@ -189,3 +201,19 @@ def windows_name_problem(path: str) -> str | None:
         if len(component) > _NAME_BYTES:
             return f"a component is over {_NAME_BYTES} characters"
     return None
+
+
+def blindness(path: str) -> tuple[bool, bool]:
+    """Whether the disk that holds `path`, or will, ignores letter case, and how accents are composed."""
+    import tempfile
+
+    while not os.path.isdir(path):
+        path = os.path.dirname(path)
+    try:
+        with tempfile.NamedTemporaryFile(prefix="_seqpack-\u00e9", dir=path) as probe:
+            folder, name = os.path.split(probe.name)
+            spellings = name.replace("seqpack", "SEQPACK"), name.replace("\u00e9", "e\u0301")
+            to_case, to_accents = (os.path.exists(os.path.join(folder, other)) for other in spellings)
+            return to_case, to_accents
+    except OSError:
+        return False, False  # Then no file can be written there either.

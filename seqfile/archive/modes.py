@@ -1,0 +1,29 @@
+"""Permission bits, and who they keep out."""
+
+from __future__ import annotations
+
+from seqfile.archive.listing import Listing
+from seqfile.errors import UsageError
+
+PRIVATE = 0o700
+GROUP, OTHERS = 0o070, 0o007
+READ, ENTER = 0o044, 0o011
+
+
+def shut_out(mode: int, right: int) -> int:
+    """All the bits of the classes, of group and others, that lack `right`. An unknown mode lacks none."""
+    return (0 if mode & right & GROUP else GROUP) | (0 if mode & right & OTHERS else OTHERS)
+
+
+def is_public(files: Listing, folders: Listing) -> bool:
+    """Whether everyone could list each of these folders and read each of these files."""
+    return not any(shut_out(mode, READ) for mode in {*files.modes, *folders.modes}) and not any(
+        shut_out(mode, ENTER) for mode in set(folders.modes)
+    )
+
+
+def folder_mode(mode: int) -> int:
+    """The mode of an archive's folder for a user's `mode=`, which may be written as for a file."""
+    if isinstance(mode, bool) or not isinstance(mode, int) or not 0 <= mode <= 0o777:
+        raise UsageError(f"mode must be permission bits such as 0o750, not {mode!r}")
+    return PRIVATE | mode | (mode & 0o044) >> 2

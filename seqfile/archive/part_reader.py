@@ -1,0 +1,228 @@
+"""Members out of parts, by the byte ranges that an index gives."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+
+from seqfile.archive.content import (
+    FATAL,
+    WHOLE_LIMIT,
+    Checksummer,
+    Content,
+    Failure,
+    Source,
+    Streamed,
+    checksum,
+    in_order,
+)
+from seqfile.archive.listing import UNKNOWN_CHECKSUM, Entry, Listing
+from seqfile.archive.manifest import Part
+from seqfile.archive.names import encode_name, printable
+from seqfile.codec import Decoder, Header, encode_vint, read_header
+from seqfile.errors import CorruptError, Error, NotFoundError
+from seqfile.storage import Store, join
+from seqfile.threads import parallel_map
+
+_SPAN_BYTES = 4 << 20
+_SPAN_FILES = 2048
+_GAP_BYTES = 64 << 10  # Reading through a smaller gap is cheaper than asking again.
+_PREFIX = 4  # BytesWritable's own length.
+
+
+class PartSource(Source):
+    """The Source over an archive's parts. Every member that it gives has passed its checksum.
+
+    `indexed` is false for parts that another tool wrote, whose keys need not equal the members' names.
+    """
+
+    def __init__(
+        self, store: Store, root: str, parts: Mapping[int, Part], *, indexed: bool = True, workers: int = 1
+    ) -> None:
+        self.store = store
+        self.is_remote = not store.is_local
+        self.root = root
+        self.parts = parts
+        self.indexed = indexed
+        self.workers = workers
+        self._headers: dict[int, Header] = {}
+
+    def narrowed(self, entries: Listing) -> PartSource:
+        parts = {number: self.parts[number] for number in set(entries.parts) if number in self.parts}
+        return PartSource(self.store, self.root, parts, indexed=self.indexed, workers=2)
+
+    def read(self, entries: Listing) -> Generator[Content, None, None]:
+        spans = (entries.slice(start, stop) for start, stop in self._spans(entries))
+        workers = self.workers if len(entries) > 1 else 1
+        contents = parallel_map(self._read_span, spans, workers=workers, abort=self.store.interrupt)
+        try:
+            yield from chain.from_iterable(contents)
+        finally:
+            contents.close()
+
+    def _spans(self, entries: Listing) -> Iterator[tuple[int, int]]:
+        """Runs of rows that one request can serve. A member too large for memory stands alone."""
+        start = begin = end = held = last_part = last_position = 0
+        columns = zip(entries.parts, entries.positions, entries.lengths, entries.sizes, strict=True)
+        for row, (part, position, length, size) in enumerate(columns):
+            held += size
+            same_block = position == last_position and held <= 4 * _SPAN_BYTES and size <= WHOLE_LIMIT
+            follows = (
+                0 <= position - end <= _GAP_BYTES
+                and position + length - begin <= _SPAN_BYTES
+                and held <= _SPAN_BYTES
+                and row - start < _SPAN_FILES
+            )
+            if not row or part != last_part or not (same_block or follows):
+                if row:
+                    yield start, row
+                start, begin, held = row, position, size
+            end, last_part, last_position = position + length, part, position
+        if entries:
+            yield start, len(entries)
+
+    def _read_span(self, entries: Listing) -> list[Content]:
+        first, last = entries[0], entries[-1]
+        try:
+            with self._blaming(first):
+                part = self._part(first)
+                if len(entries) == 1 and self._streams(first, part):
+                    return [Streamed(first, partial(self._pieces, first))]
+                length = last.position + last.length - first.position
+                data = memoryview(self.store.read(self._path(part), first.position, length))
+                decoder = Decoder(self._header(part))
+        except FATAL:
+            raise
+        except Error as error:
+            return [Failure(name, error) for name in entries.names]
+        is_block = self._header(part).compression == "BLOCK"
+        decode = self._from_blocks if is_block else self._from_records
+        return list(in_order(entries, list(decode(entries, data, decoder))))
+
+    def _streams(self, entry: Entry, part: Part) -> bool:
+        if part.content:
+            return True
+        # Another tool may have put a large value into a block with others.
+        alone = self.indexed or self._header(part).compression != "BLOCK"
+        return alone and (entry.size > WHOLE_LIMIT or entry.length > 4 * WHOLE_LIMIT)
+
+    def _from_records(
+        self, entries: Listing, data: memoryview, decoder: Decoder
+    ) -> Iterator[bytes | Failure]:
+        origin = entries.positions[0]
+        columns = zip(
+            entries.names, entries.positions, entries.lengths, entries.sizes, entries.checksums, strict=True
+        )
+        for row, (name, position, length, size, expected) in enumerate(columns):
+            try:
+                key, value = decoder.record(_cut(data, position - origin, length), max_size=size + _PREFIX)
+                content = bytes(value[_PREFIX:])
+                if checksum(content) != expected or len(content) != size:
+                    raise CorruptError("its checksum does not match")
+                self._check_framing(name, size, key, value)
+                yield content
+            except Error as error:
+                yield Failure(name, self._damage(entries[row], error))
+
+    def _from_blocks(self, entries: Listing, data: memoryview, decoder: Decoder) -> Iterator[bytes | Failure]:
+        origin, opened = entries.positions[0], None
+        contents: dict[int, bytes] = {}
+        for entry in entries:
+            if entry.position != opened:
+                opened, problem = entry.position, Error("its checksum does not match")
+                try:
+                    _, values = decoder.block(_cut(data, entry.position - origin, entry.length))
+                    contents = {
+                        checksum(content): content for content in (bytes(v[_PREFIX:]) for v in values)
+                    }
+                except Error as error:
+                    contents, problem = {}, error
+            content = contents.get(entry.checksum)
+            whole = content is not None and len(content) == entry.size
+            yield (
+                content
+                if whole and content is not None
+                else Failure(entry.name, self._damage(entry, problem))
+            )
+
+    def _check_framing(self, name: str, size: int, key: bytes, value: bytes | bytearray | memoryview) -> None:
+        if value[:_PREFIX] != size.to_bytes(_PREFIX, "big"):
+            raise CorruptError("its record gives another size")
+        if self.indexed:
+            encoded = encode_name(name)
+            if key != encode_vint(len(encoded)) + encoded:
+                raise CorruptError("its record has another name")
+
+    def _pieces(self, entry: Entry) -> Iterator[bytes]:
+        """A member's content, with the last piece held back until the whole has passed its checksum."""
+        part, running, size, held = self._part(entry), Checksummer(), 0, b""
+        with self._blaming(entry):
+            if part.content:
+                pieces: Iterable[bytes] = self.store.stream(self._path(part))
+            else:
+                pieces = self._record_pieces(entry, part)
+            for piece in pieces:
+                size += len(piece)
+                if size > entry.size:
+                    break
+                running.update(piece)
+                if held:
+                    yield held
+                held = piece
+            if size != entry.size:
+                raise CorruptError(f"it is not {entry.size} bytes long")
+            if running.intdigest() != entry.checksum and (self.indexed or entry.checksum != UNKNOWN_CHECKSUM):
+                raise CorruptError("its checksum does not match")
+        yield held
+
+    def _record_pieces(self, entry: Entry, part: Part) -> Iterator[bytes]:
+        if entry.size >= 2**31:
+            raise CorruptError("no record can hold its size")
+        stored = self.store.stream(self._path(part), entry.position, entry.length)
+        key, value = Decoder(self._header(part)).large(stored, max_size=entry.size + _PREFIX)
+        start = b""
+        for piece in value:
+            start += piece
+            if len(start) >= _PREFIX:
+                break
+        self._check_framing(entry.name, entry.size, key, start)
+        yield start[_PREFIX:]
+        yield from value
+
+    def _part(self, entry: Entry) -> Part:
+        part = self.parts.get(entry.part)
+        if part is None or not (part.content or entry.position + entry.length <= part.length):
+            raise CorruptError("the index places it outside the archive's parts")
+        return part
+
+    def _header(self, part: Part) -> Header:
+        if part.number not in self._headers:
+            self._headers[part.number] = read_header(io.BytesIO(part.header))
+        return self._headers[part.number]
+
+    def _path(self, part: Part) -> str:
+        return join(self.root, part.content or part.name)
+
+    @contextmanager
+    def _blaming(self, entry: Entry) -> Iterator[None]:
+        try:
+            yield
+        except NotFoundError:
+            raise self._damage(entry, Error("the part is missing")) from None
+        except CorruptError as error:
+            raise self._damage(entry, error) from None
+
+    def _damage(self, entry: Entry, error: Error) -> CorruptError:
+        part = self.parts.get(entry.part)
+        where = self.store.url(self._path(part) if part else self.root)
+        message = f"{where}, byte {entry.position}: {printable(entry.name)} is damaged: {error}"
+        return CorruptError(message, path=where, offset=entry.position, members=[entry.name])
+
+
+def _cut(data: memoryview, start: int, length: int) -> memoryview:
+    if start + length > len(data):
+        raise CorruptError("the part is cut short")
+    return data[start : start + length]

@@ -1,0 +1,335 @@
+"""From a source's files to finished parts under temporary names."""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+from seqfile.archive import layout
+from seqfile.archive.content import (
+    FATAL,
+    Batch,
+    Checksummer,
+    Content,
+    Failure,
+    Source,
+    Streamed,
+    checksum,
+    runs,
+)
+from seqfile.archive.listing import Listing
+from seqfile.archive.manifest import Part
+from seqfile.archive.names import encode_name, escape_name
+from seqfile.codec import SYNC_INTERVAL, Encoder, Header, encode_vint, new_header
+from seqfile.errors import Error
+from seqfile.sizes import Size, parse_size
+from seqfile.storage import Attributes, Store
+from seqfile.threads import cpu_count, parallel_map, prefetch
+
+DEFAULT_PART_SIZE = 256 << 20
+# A record's length is a signed 32-bit number. The margin is for its key and for data that grows.
+RECORD_LIMIT = 2**31 - 2**25
+_BLOCK_BYTES = 1_000_000
+_SEND_BYTES = 2 << 20
+_READ_AHEAD = 6
+_MOST_ENCODERS = 8
+_length_prefix = struct.Struct(">i").pack
+
+
+class PartFormat(NamedTuple):
+    """How new parts are written."""
+
+    header: Header
+    level: int | None
+    part_size: int
+
+    @classmethod
+    def of(cls, compression: str, level: int | None, block: bool, part_size: Size) -> PartFormat:
+        """Check a user's options. The parts of one run share a random sync marker."""
+        metadata = {layout.VERSION_KEY: str(layout.FORMAT_VERSION)}
+        header = new_header("Text", "BytesWritable", compression=compression, block=block, metadata=metadata)
+        Encoder(header, level)
+        return cls(header, level, parse_size(part_size, "part_size", least=1))
+
+
+class StagedPart(NamedTuple):
+    """A complete part that awaits its name. `content` is where its large file waits, if it has one."""
+
+    path: str
+    length: int
+    checksum: int
+    header: bytes
+    entries: Listing
+    content: str = ""
+
+    def as_part(self, number: int, name: str, content: str = "") -> Part:
+        """Describe the part under a name and a number, which its entries then carry."""
+        self.entries.parts = array("i", [number]) * len(self.entries)
+        return Part(
+            number,
+            name,
+            self.length,
+            0 if content else len(self.entries),
+            self.checksum,
+            self.header,
+            content,
+        )
+
+
+class _Segment(NamedTuple):
+    """A sync entry and the records up to the next, or one block. Positions count from its start."""
+
+    entries: Listing
+    pieces: list[bytes]
+    length: int
+
+
+class _UnreadableError(Exception):
+    """A file failed after some of it was sent, so its part must be written again without it."""
+
+
+class PartWriter:
+    """Writes parts at `prefix`: one thread reads, some compress, and the caller's sends.
+
+    Nothing is kept for a retry. An attempt that fails reads its part's files again.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        prefix: str,
+        part_format: PartFormat,
+        mode: int,
+        *,
+        workers: int | None = None,
+        most_files: int | None = None,
+        abort: Callable[[], None] | None = None,
+        on_sent: Callable[[int, int], None] = lambda files, size: None,
+    ) -> None:
+        self._store = store
+        self._prefix = prefix
+        self._format = part_format
+        self._attributes = Attributes(mode)
+        self._encoder = Encoder(part_format.header, part_format.level)
+        compresses = part_format.header.compression != "NONE"
+        self._workers = min(workers or cpu_count(), cpu_count(), _MOST_ENCODERS) if compresses else 1
+        self._most_files = most_files
+        self._abort = abort
+        self._on_sent = on_sent
+
+    def write(self, source: Source, entries: Listing) -> Generator[StagedPart | Failure, None, None]:
+        """Yield each part as it is finished, and each file that could not be read."""
+        unreadable: dict[str, Error] = {}
+        with closing(_Feed(lambda start: self._segments(source, entries, start))) as feed:
+            while (upcoming := feed.peek()) is not None:
+                if isinstance(upcoming, Streamed) and upcoming.entry.name in unreadable:
+                    upcoming = Failure(upcoming.entry.name, unreadable[upcoming.entry.name])
+                try:
+                    if isinstance(upcoming, Failure):
+                        feed.take()
+                        yield upcoming
+                    elif isinstance(upcoming, Streamed) and upcoming.entry.size > RECORD_LIMIT:
+                        feed.take()
+                        yield self._write_large(upcoming)
+                    else:
+                        yield from self._write_part(feed, unreadable)
+                    feed.mark()
+                except _UnreadableError as error:
+                    unreadable[error.args[0]] = error.args[1]
+                    feed.rewind()
+
+    def _segments(self, source: Source, entries: Listing, start: int) -> Generator[list[_Item], None, None]:
+        with closing(source.read(entries.slice(start) if start else entries)) as contents:
+            yield from prefetch(
+                parallel_map(self._encode, contents, workers=self._workers),
+                depth=_READ_AHEAD,
+                abort=self._abort,
+            )
+
+    def _encode(self, content: Content) -> list[_Item]:
+        if not isinstance(content, Batch):
+            return [content]
+        entries, contents = content
+        entries.checksums = array("Q", map(checksum, contents))
+        keys = _keys(entries.names)
+        values = [_length_prefix(len(data)) + data for data in contents]
+        # Segments are what a part is cut between, so a small part needs small ones.
+        limit = self._format.part_size // 8
+        segments: list[_Item] = []
+        if self._format.header.compression == "BLOCK":
+            for start, stop in runs(list(map(len, values)), min(limit, _BLOCK_BYTES)):
+                block, some = (
+                    self._encoder.block(keys[start:stop], values[start:stop]),
+                    entries.slice(start, stop),
+                )
+                some.positions, some.lengths = (
+                    array("Q", [0]) * len(some),
+                    array("q", [len(block)]) * len(some),
+                )
+                segments.append(_Segment(some, [block], len(block)))
+            return segments
+        sync = self._format.header.sync_entry
+        records = self._encoder.records(keys, values)
+        entries.lengths = array("q", map(len, records))
+        for start, stop in runs(entries.lengths, min(limit, SYNC_INTERVAL)):
+            some = entries.slice(start, stop)
+            some.positions = array("Q", accumulate(some.lengths, initial=len(sync)))
+            end = some.positions.pop()
+            segments.append(_Segment(some, [sync, *records[start:stop]], end))
+        return segments
+
+    def _write_part(self, feed: _Feed, unreadable: dict[str, Error]) -> Iterator[StagedPart | Failure]:
+        header = self._format.header.to_bytes()
+        draft = _Draft()
+
+        def body() -> Iterator[bytes]:
+            nonlocal draft
+            feed.rewind()
+            draft = _Draft()
+            for piece in chain([header], self._fill(draft, feed, unreadable, len(header))):
+                draft.checksum.update(piece)
+                draft.length += len(piece)
+                yield piece
+                self._on_sent(len(draft.entries), draft.size)
+
+        path = self._store.stage(self._prefix, body, self._attributes, durable=True)
+        yield from draft.failures
+        if draft.entries:
+            yield StagedPart(path, draft.length, draft.checksum.intdigest(), header, draft.entries)
+        else:
+            self._store.remove(path)
+
+    def _fill(self, draft: _Draft, feed: _Feed, unreadable: dict[str, Error], offset: int) -> Iterator[bytes]:
+        waiting: list[bytes] = []
+        while (item := feed.peek()) is not None:
+            if isinstance(item, Streamed) and item.entry.name in unreadable:
+                item = Failure(item.entry.name, unreadable[item.entry.name])
+            if isinstance(item, Failure):
+                draft.failures.append(item)
+            elif self._is_full(draft, offset, item):
+                break
+            elif isinstance(item, _Segment):
+                item.entries.positions = array(
+                    "Q", [offset + position for position in item.entries.positions]
+                )
+                draft.entries.extend(item.entries)
+                draft.size += sum(item.entries.sizes)
+                waiting += item.pieces
+                offset += item.length
+            feed.take()
+            if waiting and (isinstance(item, Streamed) or offset - draft.length >= _SEND_BYTES):
+                yield b"".join(waiting)
+                waiting = []
+            if isinstance(item, Streamed):
+                yield from self._stream(draft, item)
+                offset = draft.length
+        if waiting:
+            yield b"".join(waiting)
+
+    def _is_full(self, draft: _Draft, offset: int, item: _Segment | Streamed) -> bool:
+        if isinstance(item, Streamed) and item.entry.size > RECORD_LIMIT:
+            return True
+        more = item.length if isinstance(item, _Segment) else item.entry.size
+        too_many = self._most_files is not None and len(draft.entries) >= self._most_files
+        return bool(draft.entries) and (too_many or offset + more > self._format.part_size)
+
+    def _stream(self, draft: _Draft, file: Streamed) -> Iterator[bytes]:
+        if self._format.header.compression != "BLOCK":
+            yield self._format.header.sync_entry
+        entry, position, running = file.entry, draft.length, Checksummer()
+        value = chain([_length_prefix(entry.size)], _watched(file, running))
+        record = self._encoder.large(_keys([entry.name])[0], entry.size + 4, value)
+        before = draft.size
+        with closing(prefetch(record, depth=_READ_AHEAD, abort=self._abort)) as pieces:
+            for piece in pieces:
+                draft.size = min(draft.size + len(piece), before + entry.size)
+                yield piece
+        draft.size = before + entry.size
+        draft.entries.append(
+            entry._replace(position=position, length=draft.length - position, checksum=running.intdigest())
+        )
+
+    def _write_large(self, file: Streamed) -> StagedPart:
+        """Store a file that no record can hold as it is, beside an empty part whose header names it."""
+        entry, running = file.entry, Checksummer()
+
+        def body() -> Iterator[bytes]:
+            running.reset()
+            sent = 0
+            with closing(prefetch(_watched(file, running), depth=_READ_AHEAD, abort=self._abort)) as pieces:
+                for piece in pieces:
+                    yield piece
+                    sent += len(piece)
+                    self._on_sent(0, sent)
+
+        content = self._store.stage(self._prefix, body, self._attributes, size=entry.size, durable=True)
+        metadata = {**self._format.header.metadata, layout.LARGE_NAME_KEY: escape_name(entry.name)}
+        header = new_header("Text", "BytesWritable", metadata=metadata).to_bytes()
+        path = self._store.stage(self._prefix, header, self._attributes, size=len(header), durable=True)
+        entries = Listing([entry._replace(position=0, length=entry.size, checksum=running.intdigest())])
+        return StagedPart(path, len(header), checksum(header), header, entries, content)
+
+
+_Item = _Segment | Streamed | Failure
+
+
+class _Draft:
+    """What one attempt at a part has sent."""
+
+    def __init__(self) -> None:
+        self.entries = Listing()
+        self.failures: list[Failure] = []
+        self.checksum = Checksummer()
+        self.length = 0
+        self.size = 0
+
+
+class _Feed:
+    """The encoded files in order, which can go back to a mark by reading them again."""
+
+    def __init__(self, start_at: Callable[[int], Generator[list[_Item], None, None]]) -> None:
+        self._start_at = start_at
+        self._lists = start_at(0)
+        self._ready: deque[_Item] = deque()
+        self._marked = self._taken = 0
+
+    def peek(self) -> _Item | None:
+        if not self._ready:
+            self._ready.extend(next(self._lists, ()))
+        return self._ready[0] if self._ready else None
+
+    def take(self) -> None:
+        item = self._ready.popleft()
+        self._taken += len(item.entries) if isinstance(item, _Segment) else 1
+
+    def mark(self) -> None:
+        self._marked = self._taken
+
+    def rewind(self) -> None:
+        if self._taken != self._marked:
+            self.close()
+            self._ready.clear()
+            self._lists, self._taken = self._start_at(self._marked), self._marked
+
+    def close(self) -> None:
+        self._lists.close()
+
+
+def _keys(names: Iterable[str]) -> list[bytes]:
+    return [encode_vint(len(name)) + name for name in map(encode_name, names)]
+
+
+def _watched(file: Streamed, running: Checksummer) -> Iterator[bytes]:
+    try:
+        for piece in file.pieces():
+            running.update(piece)
+            yield piece
+    except FATAL:
+        raise
+    except Error as error:
+        raise _UnreadableError(file.entry.name, error) from None

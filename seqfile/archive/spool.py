@@ -1,0 +1,68 @@
+"""Content that can be read only once, held until its part is safely written."""
+
+from __future__ import annotations
+
+import tempfile
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from functools import partial
+
+from seqfile.archive.content import (
+    BATCH_BYTES,
+    BATCH_FILES,
+    WHOLE_LIMIT,
+    Batch,
+    Checksummer,
+    Content,
+    Source,
+    Streamed,
+    runs,
+)
+from seqfile.archive.listing import Entry, Listing
+from seqfile.storage.local import PIECE_SIZE, translate
+
+
+class Spool(Source):
+    """A Source that is filled one file at a time. Beyond `memory` bytes it uses a temporary file."""
+
+    def __init__(self, memory: int) -> None:
+        self.entries = Listing()
+        self.size = 0
+        self._file = tempfile.SpooledTemporaryFile(memory)  # noqa: SIM115 (closed by `close`)
+        self._lock = threading.Lock()
+
+    def receive(self, entry: Entry, pieces: Iterable[bytes]) -> Entry:
+        """Take in a file's content. It counts only if the returned entry is then given to `keep`."""
+        running, size = Checksummer(), 0
+        self._file.seek(self.size)
+        for piece in pieces:
+            running.update(piece)
+            try:
+                size += self._file.write(piece)
+            except OSError as error:
+                raise translate(error, tempfile.gettempdir()) from None
+        return entry._replace(size=size, position=self.size, checksum=running.intdigest())
+
+    def keep(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self.size += entry.size
+
+    def read(self, entries: Listing) -> Generator[Content, None, None]:
+        for start, stop in runs(entries.sizes, BATCH_BYTES, BATCH_FILES):
+            some = entries.slice(start, stop)
+            if some.sizes[0] > WHOLE_LIMIT:
+                yield Streamed(some[0], partial(self._pieces, some[0]))
+            else:
+                yield Batch(some, list(map(self._range, some.positions, some.sizes)))
+
+    def _pieces(self, entry: Entry) -> Iterator[bytes]:
+        for offset in range(0, entry.size, PIECE_SIZE):
+            yield self._range(entry.position + offset, min(PIECE_SIZE, entry.size - offset))
+
+    def _range(self, position: int, length: int) -> bytes:
+        with self._lock:
+            self._file.seek(position)
+            return self._file.read(length)
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,23 @@
+"""Small tables for Jupyter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from seqfile.archive.names import printable
+
+
+def html_table(caption: str, rows: Iterable[Sequence[str]], heads: Sequence[str] = ()) -> str:
+    """A table in which every cell stays text, whatever a file's name holds."""
+    from html import escape
+
+    def line(cells: Sequence[str], tag: str) -> str:
+        return "".join(f'<{tag} style="text-align:left">{escape(printable(cell))}</{tag}>' for cell in cells)
+
+    body = "".join(f"<tr>{line(row, 'td')}</tr>" for row in rows)
+    head = f"<thead><tr>{line(heads, 'th')}</tr></thead>" if heads else ""
+    # The classes keep MathJax from reading $...$ in a name as a formula.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><b>{escape(printable(caption))}</b></p><table>{head}<tbody>{body}</tbody></table></div>"
+    )
