@@ -1,0 +1,1 @@
+"""What the jobs share: their options and reports, folders as sources and sinks, and the runners."""

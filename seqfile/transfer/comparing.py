@@ -1,0 +1,65 @@
+"""Deciding by content whether files in two places are equal."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import closing
+
+from seqfile.archive.content import FATAL, Batch, Content, Source, Streamed, checksum, checksum_of_pieces
+from seqfile.archive.listing import Listing
+from seqfile.errors import Error
+from seqfile.threads import parallel_map
+from seqfile.transfer.job import Job
+from seqfile.transfer.runner import Context, Runner
+
+Fingerprint = tuple[int, int] | Error  # Size and checksum.
+_SLICE = 50_000
+
+
+def fingerprint_files(
+    context: Context, source: Source, entries: Listing
+) -> Generator[list[Fingerprint], None, None]:
+    """The task that reads files to the end. Its lists, joined, match `entries` row for row."""
+    workers = 4 if source.is_remote else 1
+    with closing(source.read(entries)) as contents:
+        yield from parallel_map(fingerprints_of, contents, workers=workers, abort=context.abort)
+
+
+def fingerprints_of(content: Content) -> list[Fingerprint]:
+    if isinstance(content, Batch):
+        return [(len(data), checksum(data)) for data in content.contents]
+    if not isinstance(content, Streamed):
+        return [content.error]
+    try:
+        return [(content.entry.size, checksum_of_pieces(content.pieces()))]
+    except FATAL:
+        raise
+    except Error as error:
+        return [error]
+
+
+def runner_for(job: Job, source: Source) -> Runner:
+    """Executors read what is on a cluster, and this process reads the rest."""
+    return job.runner if source.is_remote else job.threads
+
+
+def fingerprints(job: Job, source: Source, entries: Listing) -> list[Fingerprint]:
+    """Read each entry, in the order that suits its source, and answer in the order given."""
+    order = entries.stored_order()
+    found: list[Fingerprint] = []
+    for some in job.keep(runner_for(job, source).run(fingerprint_files, source, entries.take(order))):
+        found += some
+        job.tick()
+    answers = found[:]
+    for row, fingerprint in zip(order, found, strict=True):
+        answers[row] = fingerprint
+    return answers
+
+
+def compare(
+    job: Job, source: Source, originals: Listing, destination: Source, copies: Listing
+) -> Generator[tuple[Fingerprint, Fingerprint], None, None]:
+    """For each row, the original's and the copy's fingerprint, some tens of thousands at a time."""
+    for start in range(0, len(originals), _SLICE):
+        theirs = fingerprints(job, destination, copies.slice(start, start + _SLICE))
+        yield from zip(fingerprints(job, source, originals.slice(start, start + _SLICE)), theirs, strict=True)

@@ -1,0 +1,112 @@
+"""The task that turns a source's content into files."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from seqfile.archive.content import FATAL, Batch, Content, Failure, Source, checksum_of_pieces
+from seqfile.archive.listing import UNKNOWN_TIME, Listing
+from seqfile.errors import Error, ExistsError
+from seqfile.storage import Attributes, Body, Store
+from seqfile.threads import cpu_count, parallel_map
+from seqfile.transfer.runner import Context
+
+_HELD_BYTES = 96 << 20
+_STREAM_WEIGHT = 16 << 20
+_MOST_LOCAL_WRITERS = 4
+
+
+class Destination(NamedTuple):
+    """Where files go. Each is written beside its final name, under one that starts with `temporary`."""
+
+    store: Store
+    root: str
+    temporary: str
+    overwrite: bool = False
+
+
+class Written(NamedTuple):
+    files: int
+    size: int
+    failures: list[Failure]
+
+
+def write_files(
+    context: Context, source: Source, entries: Listing, destination: Destination
+) -> Generator[Written, None, None]:
+    """Write each entry under its target name, with the mode, owner and group that it carries."""
+    store = destination.store
+    if store.is_local:
+        workers = context.workers or min(cpu_count(), _MOST_LOCAL_WRITERS)
+    else:
+        workers = context.workers or store.concurrency
+    lightest = _HELD_BYTES // (2 * workers)
+
+    def weigh(content: Content) -> int:
+        held = sum(content.entries.sizes) if isinstance(content, Batch) else _STREAM_WEIGHT
+        return max(held, lightest)
+
+    with closing(source.read(entries)) as contents:
+        yield from parallel_map(
+            lambda content: _write(content, destination),
+            contents if store.is_local else _one_by_one(contents),
+            workers=workers,
+            window=_HELD_BYTES,
+            weigh=weigh,
+            ordered=False,
+            abort=context.abort,
+        )
+
+
+def _one_by_one(contents: Iterable[Content]) -> Iterator[Content]:
+    for content in contents:
+        if isinstance(content, Batch):
+            for row, data in enumerate(content.contents):
+                yield Batch(content.entries.slice(row, row + 1), [data])
+        else:
+            yield content
+
+
+def _write(content: Content, destination: Destination) -> Written:
+    if isinstance(content, Failure):
+        return Written(0, 0, [content])
+    entries = content.entries if isinstance(content, Batch) else Listing([content.entry])
+    bodies: Sequence[Body] = content.contents if isinstance(content, Batch) else [content.pieces]
+    store, root, temporary, overwrite = destination
+    root = root.rstrip("/")
+    files, written, failures = 0, 0, []
+    for entry, body in zip(entries, bodies, strict=True):
+        path = f"{root}/{entry.target}"
+        mtime_ns = None if entry.mtime_ns == UNKNOWN_TIME else entry.mtime_ns
+        attributes = Attributes(entry.mode, mtime_ns, entry.owner or None, entry.group or None)
+        prefix = path[: path.rindex("/") + 1] + temporary
+        try:
+            try:
+                store.publish(path, body, attributes, prefix=prefix, size=entry.size, overwrite=overwrite)
+            except ExistsError:
+                # Another attempt at the same task may have got there first.
+                if not _holds(store, path, entry.size, body):
+                    raise differs(store, path) from None
+        except FATAL:
+            raise
+        except Error as error:
+            failures.append(Failure(entry.name, error))
+        else:
+            files += 1
+            written += entry.size
+    return Written(files, written, failures)
+
+
+def _holds(store: Store, path: str, size: int, body: Body) -> bool:
+    status = store.status(path)
+    if status.kind != "file" or status.size != size:
+        return False
+    return checksum_of_pieces(store.stream(path)) == checksum_of_pieces(
+        [body] if isinstance(body, bytes) else body()
+    )
+
+
+def differs(store: Store, path: str) -> ExistsError:
+    return ExistsError(f"{store.url(path)} exists with other content; overwrite=True replaces it")

@@ -1,0 +1,61 @@
+"""Where tasks run. A task is a generator function of a context, a source and the entries to work on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
+
+from seqfile.archive.content import Source
+from seqfile.archive.listing import Listing
+from seqfile.storage import Store
+from seqfile.threads import cpu_count, parallel_map
+
+R = TypeVar("R")
+Task = Callable[..., Generator[R, None, None]]
+_MOST_SLOTS = 8
+
+
+class Context(NamedTuple):
+    """What a task knows of where it runs."""
+
+    abort: Callable[[], None]
+    workers: int | None = None
+
+
+class Runner:
+    """Runs a task in this process, over all its entries at once; the task brings its own threads."""
+
+    is_distributed = False
+
+    def __init__(self, abort: Callable[[], None], workers: int | None) -> None:
+        self.context = Context(abort, workers)
+
+    def require_access(self, store: Store, path: str) -> None:
+        """Before data moves, make sure that tasks will find `path`, which exists."""
+
+    def run(
+        self, task: Task[R], source: Source, entries: Listing, *arguments: Any
+    ) -> Generator[R, None, None]:
+        """The results of `task` over `entries`, which a runner may divide among several calls."""
+        return task(self.context, source, entries, *arguments)
+
+    def map(self, task: Task[R], calls: Iterable[tuple[Any, ...]]) -> Generator[R, None, None]:
+        """Call `task` with each tuple of arguments, several at once, and yield the results in order."""
+        outcomes = parallel_map(
+            lambda arguments: list(task(self.context, *arguments)),
+            calls,
+            workers=self.slots,
+            abort=self.context.abort,
+        )
+        with closing(outcomes):
+            yield from chain.from_iterable(outcomes)
+
+    @property
+    def slots(self) -> int:
+        """How many calls are worth starting together."""
+        return self.context.workers or min(cpu_count(), _MOST_SLOTS)
+
+    def cancel(self) -> None:
+        """From any thread: stop the tasks that run elsewhere."""

@@ -1,0 +1,105 @@
+"""upload(): a folder to a folder, usually from a local disk to a cluster."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from typing import Any, cast
+
+from seqfile.archive.part_writer import PartFormat
+from seqfile.archive.selection import Patterns
+from seqfile.errors import UsageError
+from seqfile.sizes import Size, parse_size
+from seqfile.storage import Location, StorageOptions, join
+from seqfile.transfer.folder_sink import FolderSink, Wave, as_delivered
+from seqfile.transfer.job import Job, Progress
+from seqfile.transfer.places import real_path, relative
+from seqfile.transfer.report import Report
+from seqfile.transfer.targets import Rename
+from uploader.deleting import deletable_rows, delete_originals
+from uploader.origins import Origin, SourceFolder, container_waves, is_container
+from uploader.relay import Relay
+
+DEFAULT_PART_SIZE = 64 << 20
+DEFAULT_SIZE_LIMIT = 8 << 20
+
+
+def upload(
+    source: Origin,
+    dest: Location,
+    *,
+    rename: Rename | None = None,
+    compression: str = "gzip",
+    part_size: Size = DEFAULT_PART_SIZE,
+    size_limit: Size = DEFAULT_SIZE_LIMIT,
+    include: Patterns = None,
+    exclude: Patterns = None,
+    delete: bool = False,
+    overwrite: bool = False,
+    on_error: str = "raise",
+    dry_run: bool = False,
+    spark: Any = None,
+    workers: int | None = None,
+    progress: Progress = None,
+    cancel: threading.Event | None = None,
+    storage_options: StorageOptions | None = None,
+    source_options: StorageOptions | None = None,
+) -> Report:
+    """Copy the contents of a folder, or of an open TarFile or ZipFile, into the folder `dest`.
+
+    With `spark`, small files cross the network as a few SequenceFiles, which executors extract while the
+    next is sent. Without it, one reader feeds many writers. Files keep their mtime, and take the
+    destination's umask and ownership.
+
+    Args:
+        rename: Maps each name to a new one, or to None to leave it out. Folders come with a final "/".
+        compression: With Spark, how the staged parts are compressed.
+        part_size: With Spark, the most that one staged part holds.
+        size_limit: With Spark, files above this size go directly to `dest`.
+        delete: Remove each original once it has been read back from `dest` and found equal.
+
+    docs/reference.md describes the options that all jobs share. After any interruption, the same call
+    finishes the job. Raises BadNameError before data moves, and IncompleteError if files failed.
+    """
+    part_format = PartFormat.of(compression, None, False, part_size)
+    size_limit = parse_size(size_limit, "size_limit")
+    with Job(
+        "upload", include=include, exclude=exclude, delete=delete, overwrite=overwrite, on_error=on_error,
+        dry_run=dry_run, spark=spark, workers=workers, progress=progress, cancel=cancel,
+    ) as job:  # fmt: skip
+        store, root = target = job.locate(dest, storage_options)
+        folder = tree = None
+        if not is_container(source):
+            folder = SourceFolder(job, cast(Location, source), source_options, store, storage_options)
+            if relative(folder.place, target) is not None or relative(target, folder.place) is not None:
+                raise _overlap(folder, store.url(root))
+        call = folder.url if folder else getattr(source, "name", None) or getattr(source, "filename", None)
+        sink = FolderSink(job, store, root, call=call, restore=False, rename=rename, many_waves=not folder)
+        waves: Iterable[Wave]
+        if folder:
+            tree = folder.scan(
+                job, avoid=real_path(store, root) if store.is_local and folder.store.is_local else None
+            )
+            job.selection.require_match(folder.url)
+            waves = [Wave(folder, tree.files, tree.folders)]
+        else:
+            waves = container_waves(job, source)
+        mover = (
+            Relay(job, sink, part_format, size_limit).move if spark is not None else sink.direct(job.threads)
+        )
+        for wave in waves:
+            sink.deliver(wave, mover)
+        # Two paths can lead to one folder in ways that no comparison shows; each file is then its own copy.
+        is_alias = folder and job.delete and folder.store.find(join(folder.root, sink.staging.name))
+        if folder and is_alias:
+            raise _overlap(folder, sink.url)
+        sink.finish()
+        if folder and tree and job.delete and not job.dry_run:
+            tree.files.keep(deletable_rows(job, tree))
+            sink.make_durable(tree.files)
+            delete_originals(job, folder, tree, sink.source, as_delivered(tree.files))
+        return job.finish()
+
+
+def _overlap(folder: SourceFolder, destination: str) -> UsageError:
+    return UsageError(f"the source {folder.url} and the destination {destination} overlap")
