@@ -60,7 +60,8 @@ class Fault(Exception):
     """One attempt's failure. It never leaves a store, which retries it or raises `error` in its place.
 
     `doubtful` means that the request may have taken effect. `unanswered` is for a failure to connect: the
-    server in question, and for how long to try it if it has never answered.
+    server in question, and for how long to try it if it has never answered. `suspect` means that a
+    DataNode answers yet gives no content, so if that lasts it is the file that is bad and not the store.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class Fault(Exception):
         final: bool = False,
         doubtful: bool = False,
         unanswered: tuple[Leg, float] | None = None,
+        suspect: bool = False,
     ) -> None:
         super().__init__(redact(text))
         self.error = error
@@ -79,6 +81,7 @@ class Fault(Exception):
         self.passing = error is errors.UnreachableError and not final
         self.doubtful = doubtful
         self.unanswered = unanswered
+        self.suspect = suspect
 
 
 def refusal(java_class: str, message: str, *paths: str) -> Fault:

@@ -28,7 +28,9 @@ _IMPATIENT_TIMEOUT = 0.8
 
 
 class Link(Protocol):
-    """One process's connections to a cluster."""
+    """One process's connections to a cluster. One that is `broken` has closed itself."""
+
+    broken: bool
 
     def interrupt(self) -> None:
         """Make calls in flight, and later ones, fail at once."""
@@ -91,10 +93,12 @@ class RemoteStore(Store, Generic[L]):
     def _link(self) -> L:
         pid = os.getpid()
         link = self._links.get(pid)
-        if link is None:
+        if (link is None or link.broken) and not self._stop.is_set():
             with self._locks.setdefault(pid, threading.Lock()):
-                link = self._links[pid] = self._links.get(pid) or self._connect()
-        if self._stop.is_set():
+                link = self._links.get(pid)
+                if link is None or link.broken:
+                    link = self._links[pid] = self._connect()
+        if link is None or self._stop.is_set():
             raise Fault("interrupted")
         return link
 

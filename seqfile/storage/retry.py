@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Container
 
-from seqfile.errors import CancelledError
+from seqfile.errors import CancelledError, StoreError
 from seqfile.storage.faults import Fault, Leg
 from seqfile.storage.options import DEFAULT_RETRY_FOR, Settings
 
@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 4.0
+_DAMAGED_AFTER = 15.0
 _WARN_AFTER = 5.0
 _SUSPENSIONS_FORGIVEN = 3
 
@@ -35,6 +36,7 @@ class Retry:
         self._failures = 0
         self._forgiven = 0
         self._spent = 0.0
+        self._suspected = 0.0
 
     def pause(self, url: str, fault: Fault) -> None:
         """Wait until the next attempt is due, or raise the error that ends the operation.
@@ -55,12 +57,15 @@ class Retry:
             self._spent = 0.0
         elif self._failures or first_contact:
             self._spent += min(took, timeout)
+        if fault.suspect and (self._spent >= allowed or self._suspected >= _DAMAGED_AFTER):
+            raise StoreError(f"{url}: a block seems damaged or lost (try hdfs fsck): {fault}")
         if self._spent >= allowed:
             raise fault.error(f"{url}: {fault} (gave up after {self._spent:.0f} s; see retry_for)")
         pause = min(_FIRST_PAUSE * 2 ** min(self._failures, 16), _LONGEST_PAUSE)
         pause = min(pause * (1 - os.urandom(1)[0] / 512), allowed - self._spent)
         self._failures += 1
         self._spent += pause
+        self._suspected = self._suspected + pause + min(took, timeout) if fault.suspect else 0.0
         level = logging.WARNING if before < _WARN_AFTER <= self._spent else logging.INFO
         logger.log(level, "%s: %s; trying again for up to %.0f s", url, str(fault), allowed - before)
         if self._stop.wait(pause):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import posixpath
 import re
 import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -35,10 +33,10 @@ class RpcStore(RemoteStore[RpcLink]):
         super().__init__(endpoint, reached)
 
     def _connect(self) -> RpcLink:
-        return RpcLink(*rpc_setup.link_arguments(self.endpoint))
+        return RpcLink(rpc_setup.client_spec(self.endpoint))
 
-    def _call(self, name: str, *arguments: Any, transfers: int = 1) -> Any:
-        link = self._link
+    def _call(self, name: str, *arguments: Any, link: RpcLink | None = None, transfers: int = 1) -> Any:
+        link = link or self._link
         return self._result(link, name, link.start(name, *arguments), transfers)
 
     def _result(self, link: RpcLink, name: str, number: int, transfers: int = 1) -> Any:
@@ -60,8 +58,16 @@ class RpcStore(RemoteStore[RpcLink]):
         if fault.java_class or not fault.passing:
             self.reached.update(["namenode"] if fault.java_class else [])
             return fault
+        if fault.suspect:
+            return fault
+        if text.startswith("All DataNodes failed"):
+            self.reached.add("namenode")
+            holders = re.findall(r'ip_addr: "(.*?)".*?xfer_port: (\d+)', text)
+            text = f"no DataNode gives the content ({', '.join(map(':'.join, holders)) or 'none has it'})"
+            if not holders or any(rpc_setup.listens(host, int(port)) for host, port in holders):
+                return Fault(text, suspect=True)
         absent = re.search("refused|failed to lookup|No route|unreachable", text)
-        if "namenode" in self.reached or "DataNodes" in text:
+        if "namenode" in self.reached:
             if name in _DATA_CALLS and "datanode" not in self.reached:
                 advice = "over hdfs:// the client must also reach every DataNode's transfer port"
                 return Fault(
@@ -84,20 +90,19 @@ class RpcStore(RemoteStore[RpcLink]):
     @contextmanager
     def _handle(self) -> Iterator[tuple[RpcLink, int]]:
         link = self._link
-        handle, pid = next(link.numbers), os.getpid()
+        handle = next(link.numbers)
         try:
             yield link, handle
         finally:
-            if pid == os.getpid():
-                link.tell("forget", handle)
+            link.tell("forget", handle)
 
     def _entries(self, path: str, after: str) -> Generator[Status, None, None]:
         # A listing cannot start in the middle, so one that is resumed skips what sorts up to `after`.
         done = after.encode().translate(_JAVA_BYTE_ORDER)
-        with self._handle() as (_, handle):
+        with self._handle() as (link, handle):
             more = True
             while more:
-                page, more = self._call("next_page", handle, path)
+                page, more = self._call("next_page", handle, path, link=link)
                 if after:
                     page = [entry for entry in page if entry.name.encode().translate(_JAVA_BYTE_ORDER) > done]
                 yield from page
@@ -138,14 +143,14 @@ class RpcStore(RemoteStore[RpcLink]):
             self._call("put", path, content, attributes, block_size, None)
             return
         with self._handle() as (link, handle):
-            self._call("create", handle, path, attributes, block_size)
+            self._call("create", handle, path, attributes, block_size, link=link)
             self._send(
                 link, handle, path, (content,) if isinstance(content, bytes) else content, 0, attributes
             )
 
     def _append(self, path: str, content: Iterator[bytes]) -> None:
         with self._handle() as (link, handle):
-            self._call("reopen", handle, path)
+            self._call("reopen", handle, path, link=link)
             self._send(link, handle, path, content, self._status(path).size, None)
 
     def _send(
@@ -180,7 +185,9 @@ class RpcStore(RemoteStore[RpcLink]):
     ) -> None:
         if writing is not None:
             self._result(link, "write", writing)
-        self._call("finish", handle, path, size, final, transfers=1 + min(size // _TRANSFER, _UNSENT))
+        self._call(
+            "finish", handle, path, size, final, link=link, transfers=1 + min(size // _TRANSFER, _UNSENT)
+        )
 
     def publish(
         self,
@@ -232,14 +239,10 @@ class RpcStore(RemoteStore[RpcLink]):
         return self._retrying(path, attempt)
 
     def is_boundary(self, path: str) -> bool:
-        def is_encrypted(path: str) -> bool:
-            return bool(self._retrying(path, lambda: self._call("is_encrypted", path)))
-
-        if not is_encrypted(path):
-            return False
-        if path == "/" or not is_encrypted(posixpath.dirname(path)):
-            return True
-        twin = web_twin(self.endpoint)  # Only WebHDFS tells a zone from the one around it.
+        answer = path != "/" and self._retrying(path, lambda: self._call("is_zone_root", path))
+        if answer is not None:
+            return bool(answer)
+        twin = web_twin(self.endpoint)
         if twin:
             from seqfile.storage.webhdfs import WebHdfsStore
 

@@ -6,59 +6,43 @@ import asyncio
 import re
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from hdfs_native import AsyncClient, WriteOptions
 
 from seqfile import errors
 from seqfile.storage import hdfs_rules
 from seqfile.storage.faults import Fault, refusal
+from seqfile.storage.rpc_messages import ClientSpec
 from seqfile.storage.store import Attributes, Status
 
 _KEEP = (1 << 64) - 1  # Java's -1, which leaves a time as it is.
-_ENCRYPTED = 1 << 13  # The NameNode sends these two flags among the permission bits.
-_ERASURE_CODED = 1 << 14
 _PAGE = 1000
 _CONNECTING = 64  # DataNodes reset connections that arrive in larger bursts.
 _READERS = 32
 _NATIVE_CLOSE_PAUSE = 0.5
 
 
-class ClientSpec(NamedTuple):
-    """The arguments of a native client."""
-
-    url: str
-    conf: tuple[tuple[str, str], ...]
-    identity: str
-    principal: str | None
-    keytab: str | None
-    ticket_cache: str | None
-
-
-class _Client(NamedTuple):
-    native: Any
-    born: float
-    turn: int  # Which NameNode it tries first.
-
-
-# Shared by the stores of a process, because a client that has written a file never closes its connection.
-_clients: dict[ClientSpec, _Client] = {}
-_retired: list[_Client] = []  # Dropping a client would stop its threads under the files that it has open.
-
-
 class Calls:
-    """One store's calls, all run on one event loop. Open files and listings are known by number."""
+    """A helper's calls, all run on one event loop. Open files and listings are known by number."""
 
     def __init__(self, spec: ClientSpec) -> None:
         self._spec = spec
         self._open: dict[int, Any] = {}
         self._connecting = asyncio.Semaphore(_CONNECTING)
+        self._clients: list[Any] = []  # Dropping one would stop its threads under the files that it has open.
+        self._connected_at: float | None = None
 
     @property
     def _client(self) -> Any:
-        if self._spec not in _clients:
-            _clients[self._spec] = _new_client(self._spec, 0)
-        return _clients[self._spec].native
+        if self._connected_at is None:
+            self._clients.append(_new_client(self._spec, len(self._clients)))
+            self._connected_at = time.monotonic()
+        return self._clients[-1]
+
+    def forget_all(self) -> None:
+        """Drop what a store has left open."""
+        self._open.clear()
 
     async def run(self, name: str, arguments: Sequence[Any]) -> Any:
         """The result of a call, or its Fault."""
@@ -71,16 +55,20 @@ class Calls:
 
     async def reconnect(self, waited: float) -> None:
         """Give up on a connection that has gone silent, and try the next NameNode first."""
-        client = _clients.get(self._spec)
-        if client and client.born <= time.monotonic() - waited:  # Else another call has seen to it.
-            _retired.append(client)
-            _clients[self._spec] = _new_client(self._spec, client.turn + 1)
+        if self._connected_at and self._connected_at <= time.monotonic() - waited / 2:  # Not a newer one.
+            self._connected_at = None
 
     async def status(self, path: str) -> Status:
         return _describe(await self._client.get_file_info(path), path.rpartition("/")[2])
 
-    async def is_encrypted(self, path: str) -> bool:
-        return bool((await self._client.get_file_info(path)).permission & _ENCRYPTED)
+    async def is_zone_root(self, path: str) -> bool | None:
+        """Ask to move an entry onto its own folder, which cannot succeed. None if the refusal does not tell."""
+        async for entry in self._client.list_status(path, False):
+            if entry.path == path:
+                return False
+            text = str(await self.run("rename", (entry.path, path, False))).replace(entry.path, "")
+            return None if "Permission denied" in text else "can't be moved" in text.replace(path, "")
+        return None
 
     async def next_page(self, handle: int, path: str) -> tuple[list[Status], bool]:
         """Some entries, and whether more may follow."""
@@ -207,8 +195,7 @@ class Calls:
         reserved = status.block_size and (summary.length // status.block_size + 1) * status.block_size
         if not reserved or not summary.space_consumed or summary.space_consumed % reserved:
             return False
-        info = await self._client.get_file_info(path)
-        return not info.permission & _ERASURE_CODED and summary.space_consumed == reserved * info.replication
+        return bool(summary.space_consumed == reserved * (await self._client.get_file_info(path)).replication)
 
     async def is_leased(self, path: str) -> bool:
         """Ask to create a file that exists. The refusal is of one kind if it is open, and another if not."""
@@ -242,22 +229,22 @@ class Calls:
         await self._client.set_owner(path, owner, group)
 
 
-def _new_client(spec: ClientSpec, turn: int) -> _Client:
+def _new_client(spec: ClientSpec, turn: int) -> Any:
+    """A client that tries the NameNodes in an order which each `turn` moves on by one."""
     conf = dict(spec.conf)
-    for key, value in spec.conf:
+    for key, value in spec.conf.items():
         if key.startswith("dfs.ha.namenodes."):
             names = value.replace(",", " ").split() or [""]
             conf[key] = ",".join(names[turn % len(names) :] + names[: turn % len(names)])
     # The configuration has been read already, so the folder is one that holds none.
-    client = AsyncClient(
+    return AsyncClient(
         spec.url,
         conf,
         __file__,
         kerberos_principal=spec.principal,
         kerberos_keytab=spec.keytab,
         kerberos_cache=spec.ticket_cache,
-    )
-    return _Client(client.inner, time.monotonic(), turn)
+    ).inner
 
 
 async def _read_exactly(reader: Any, offset: int, length: int) -> bytes:
@@ -302,8 +289,16 @@ def _translate(error: BaseException, paths: Sequence[str]) -> Fault:
         return refusal(strings[0], strings[-1], *paths)
     if kind in ("SASLError", "GSSAPIError", "NoSASLMechanism"):
         return Fault(f"Kerberos failed; is there a ticket (kinit)? {strings[-1]}", errors.AuthenticationError)
-    if isinstance(error, OSError) or kind in ("IOError", "DataTransferError") or "complete file in time" in text:
+    if (
+        isinstance(error, OSError)
+        or kind in ("IOError", "DataTransferError")
+        or "complete file in time" in text
+    ):
         return Fault(strings[-1], doubtful=True)
+    if kind == "ChecksumError":
+        return Fault("a checksum does not match", suspect=True)
+    if "no reactor running" in text:  # How it panics where it means to wait after a round of NameNodes.
+        return Fault("no NameNode is active")
     return Fault(strings[-1] or type(error).__name__, errors.StoreError)
 
 

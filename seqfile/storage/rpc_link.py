@@ -1,32 +1,34 @@
-"""Where hdfs-native runs: on a private event loop, in this process or in a helper.
+"""The helper process in which hdfs-native runs, seen from the store.
 
-Only its asynchronous client can be given a deadline. The helper is for what that client cannot do in
-place: it takes its user and token from the process's environment, and it does not survive a fork.
+Only hdfs-native's asynchronous client can be given a deadline, and it is not safe in the user's process: a
+NameNode connection that drops under load can deadlock it with the GIL held. It also takes its user and
+token from the environment, and keeps DataNode connections that a forked child would share.
 """
 
 from __future__ import annotations
 
-import asyncio
+import atexit
 import io
 import itertools
 import os
 import pickle
+import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from queue import Empty, SimpleQueue
-from typing import IO, Any
+from typing import Any
 
 from seqfile.errors import CancelledError
 from seqfile.storage.faults import Fault
-from seqfile.storage.rpc_calls import Calls, ClientSpec
+from seqfile.storage.rpc_messages import CANCEL, REST, RESTS_FOR, ClientSpec, Pipe
 
-_CANCEL = "cancel"
-_Request = tuple[int, str, tuple[Any, ...]]
-_Deliver = Callable[[int, Any], object]
-_runtime_owner: int | None = None
+_START = "import sys; sys.path[:] = sys.argv[1:]; from seqfile.storage.rpc_helper import serve; serve()"
+_PIPE_SIZE = 1 << 20
+_MOST_RESTING = 2
+_REST_WITHIN = 0.2
 
 
 class Silence(Fault):
@@ -34,25 +36,24 @@ class Silence(Fault):
 
 
 class RpcLink:
-    """Carries calls from any thread to the loop, and their results back."""
+    """Carries calls from any thread to a helper, and their results back."""
 
-    def __init__(self, spec: ClientSpec, environment: Mapping[str, str], token_file: bytes | None) -> None:
+    def __init__(self, spec: ClientSpec) -> None:
         self.numbers = itertools.count()
+        self.broken = False
         self._replies: dict[int, SimpleQueue[Any]] = {}
         self._stopped = False
-        inherited = _runtime_owner not in (None, os.getpid())
-        self._server: _Loop | _Helper
-        if environment or token_file or inherited:
-            self._server = _Helper(spec, environment, token_file, self._deliver)
-        else:
-            self._server = _Loop(spec, self._deliver)
+        self._pid = os.getpid()
+        self._helper = _resting_helper(spec) or _Helper(spec)
+        self._thread = threading.Thread(target=self._listen, name="seqpack-rpc", daemon=True)
+        self._thread.start()
 
     def start(self, name: str, *arguments: Any) -> int:
         """Begin one of `Calls`. The number goes to `result` or `cancel`."""
         number = next(self.numbers)
-        self._replies[number] = SimpleQueue()
-        if self._stopped or not self._server.send((number, name, arguments)):
-            self._deliver(number, self._ended())
+        reply = self._replies[number] = SimpleQueue()
+        if not self._send(number, name, arguments):
+            reply.put(self._ended())
         return number
 
     def result(self, number: int, timeout: float) -> Any:
@@ -72,165 +73,137 @@ class RpcLink:
     def cancel(self, number: int) -> None:
         """Abandon a call, if it has not been collected."""
         if self._replies.pop(number, None):
-            self._server.send((number, _CANCEL, ()))
+            self._send(number, CANCEL, ())
 
     def tell(self, name: str, *arguments: Any) -> None:
         """Begin a call whose result nobody needs."""
-        self._server.send((next(self.numbers), name, arguments))
+        self._send(next(self.numbers), name, arguments)
 
     def interrupt(self) -> None:
         self._stopped = True
-        for number in list(self._replies):
-            self._server.send((number, _CANCEL, ()))
-            self._deliver(number, self._ended())
+        if not self.broken:  # Else the helper has ended, or is another store's by now.
+            self._helper.process.kill()
 
     def close(self) -> None:
-        self.interrupt()
-        self._server.close()
+        # The garbage collector may close a store on any thread, ours included.
+        if self._thread is threading.current_thread() or self._replies or not self._send(-1, REST, ()):
+            self.interrupt()
+        if self._thread is not threading.current_thread():
+            self._thread.join(_REST_WITHIN)
+            if self._thread.is_alive():
+                self.interrupt()
+                self._thread.join()
 
-    def _ended(self) -> Fault:
-        return Fault("interrupted", CancelledError) if self._stopped else _helper_gone()
+    def _send(self, number: int, name: str, arguments: tuple[Any, ...]) -> bool:
+        if self.broken or self._stopped or self._pid != os.getpid():
+            return False
+        if name == REST:
+            self._stopped = True
+        return self._helper.send((number, name, arguments))
+
+    def _listen(self) -> None:
+        rests = self._helper.receive(self._deliver)
+        self.broken = True
+        for number in list(self._replies):
+            self._deliver(number, self._ended())
+        if rests:
+            self._helper.rest()
+        else:
+            self._helper.end()
 
     def _deliver(self, number: int, result: Any) -> None:
-        for waiting in list(self._replies) if number < 0 else (number,):
-            if reply := self._replies.get(waiting):
-                reply.put(result)
+        if reply := self._replies.get(number):
+            reply.put(result)
 
-
-class _Loop:
-    def __init__(self, spec: ClientSpec, deliver: _Deliver) -> None:
-        global _runtime_owner
-        _runtime_owner = os.getpid()
-        self._calls = Calls(spec)
-        self._deliver = deliver
-        self._tasks: dict[int, asyncio.Task[Any]] = {}
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._serve, name="seqpack-rpc", daemon=True)
-        self._thread.start()
-
-    def send(self, request: _Request) -> bool:
-        try:
-            self._loop.call_soon_threadsafe(self._begin, *request)
-        except RuntimeError:
-            return False
-        return True
-
-    def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        _join(self._thread)
-
-    def _serve(self) -> None:
-        self._loop.run_forever()
-        # A native call that ended after the loop had closed would complain on stderr.
-        while tasks := asyncio.all_tasks(self._loop):
-            for task in tasks:
-                task.cancel()
-            self._loop.run_until_complete(asyncio.wait(tasks))
-        self._loop.close()
-
-    def _begin(self, number: int, name: str, arguments: tuple[Any, ...]) -> None:
-        if name != _CANCEL:
-            task = self._tasks[number] = self._loop.create_task(self._calls.run(name, arguments))
-            task.add_done_callback(partial(self._end, number))
-        elif number in self._tasks:
-            self._tasks[number].cancel()
-
-    def _end(self, number: int, task: asyncio.Task[Any]) -> None:
-        del self._tasks[number]
-        if not task.cancelled():
-            self._deliver(number, task.result())
+    def _ended(self) -> Fault:
+        if self._stopped:
+            return Fault("interrupted", CancelledError)
+        if not self._helper.has_started:
+            return Fault(f"cannot run hdfs-native in {sys.executable}; is it installed there?", final=True)
+        return Fault("the connection to HDFS was lost", doubtful=True)
 
 
 class _Helper:
-    def __init__(
-        self, spec: ClientSpec, environment: Mapping[str, str], token_file: bytes | None, deliver: _Deliver
-    ) -> None:
-        import subprocess
+    def __init__(self, spec: ClientSpec) -> None:
+        self.spec = spec
+        self.has_started = False
+        self.owner = os.getpid()
+        self.rests_until = 0.0
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", _START, *map(str, sys.path)],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=None if "RUST_LOG" in os.environ else subprocess.DEVNULL,
+                start_new_session=True,  # Ctrl-C is for this process to handle.
+            )
+        except OSError as error:
+            raise Fault(f"cannot start {sys.executable} to talk to HDFS: {error}", final=True) from None
+        requests, replies = self.process.stdin, self.process.stdout
+        assert requests and isinstance(replies, io.RawIOBase)
+        if sys.platform == "linux":
+            import fcntl
 
-        start = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", start, *map(str, sys.path)],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={name: value for name, value in {**os.environ, **environment}.items() if value},
-            start_new_session=True,  # Ctrl-C is for this process to handle.
-        )
-        assert self._process.stdin and isinstance(self._process.stdout, io.RawIOBase)
-        self._requests: _Pipe = _Pipe(self._process.stdin)
-        self._requests.send((spec, token_file))
-        replies = io.BufferedReader(self._process.stdout)
-        self._thread: threading.Thread = threading.Thread(
-            target=self._listen, args=(replies, deliver), name="seqpack-rpc", daemon=True
-        )
-        self._thread.start()
-
-    def send(self, request: _Request) -> bool:
-        return self._requests.send(request)
-
-    def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._requests.close()
-        _join(self._thread)
-
-    def _listen(self, replies: IO[bytes], deliver: _Deliver) -> None:
-        with replies, suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                deliver(*pickle.load(replies))
-        self._requests.close()
-        deliver(-1, _helper_gone())
-
-
-class _Pipe:
-    """Pickles from many threads. It is unbuffered, so that a forked child has nothing to flush into it."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._lock = threading.RLock()
+            with suppress(OSError):
+                for pipe in (requests, replies):
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+        self._requests: Pipe = Pipe(requests)
+        self._replies: io.BufferedReader = io.BufferedReader(replies)
+        self.send(spec)
 
     def send(self, message: object) -> bool:
-        rest = memoryview(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-        with self._lock:
-            try:
-                while rest:
-                    rest = rest[self._file.write(rest) :]
-            except (OSError, ValueError):
-                return False
+        try:
+            self._requests.send(message)
+        except BaseException as error:
+            self.process.kill()  # It may have half a message.
+            if not isinstance(error, OSError | ValueError):
+                raise
+            return False
         return True
 
-    def close(self) -> None:
-        with self._lock:
-            self._file.close()
+    def receive(self, deliver: Callable[[int, Any], None]) -> bool:
+        """Deliver replies until the helper rests (True) or ends."""
+        with suppress(EOFError, OSError, pickle.UnpicklingError):
+            while (reply := pickle.load(self._replies)) != REST:
+                self.has_started = True
+                deliver(*reply)
+                del reply
+            return True
+        return False
+
+    def rest(self) -> None:
+        self.rests_until = time.monotonic() + RESTS_FOR / 2
+        _resting.append(self)
+        with suppress(IndexError):
+            while len(_resting) > _MOST_RESTING:
+                _resting.pop(0).end()
+
+    def end(self) -> None:
+        if self.owner == os.getpid():
+            self.process.kill()
+            self.process.wait()
+            self._requests.close()
+            self._replies.close()
 
 
-def serve() -> None:
-    """The helper's main function. It ends when its parent does."""
-    requests, replies = sys.stdin.buffer, _Pipe(io.FileIO(os.dup(1), "w"))
-    os.dup2(2, 1)
-    with suppress(EOFError, pickle.UnpicklingError):
-        spec, token_file = pickle.load(requests)
-        if token_file:
-            os.environ["HADOOP_TOKEN_FILE_LOCATION"] = _nameless_file(token_file)
-        loop = _Loop(spec, lambda number, result: replies.send((number, result)))
-        while True:
-            loop.send(pickle.load(requests))
-    os._exit(0)
+# A helper takes a tenth of a second to start, so one whose store has closed waits briefly for another.
+_resting: list[_Helper] = []
 
 
-def _nameless_file(content: bytes) -> str:
-    """A path for `content` that only this process can open, and that no crash leaves behind."""
-    import tempfile
+def _resting_helper(spec: ClientSpec) -> _Helper | None:
+    for helper in list(_resting):
+        usable = time.monotonic() < helper.rests_until and helper.owner == os.getpid()
+        if helper.spec == spec or not usable:
+            with suppress(ValueError):  # Another thread has taken it.
+                _resting.remove(helper)
+                if usable and helper.process.poll() is None:
+                    return helper
+                helper.end()
+    return None
 
-    with tempfile.TemporaryFile() as file:
-        file.write(content)
-        return f"/proc/self/fd/{os.dup(file.fileno())}"
 
-
-def _helper_gone() -> Fault:
-    return Fault("the helper process that talks to HDFS has ended", final=True)
-
-
-def _join(thread: threading.Thread) -> None:
-    if thread is not threading.current_thread():  # The garbage collector may close a store on any thread.
-        thread.join()
+@atexit.register
+def _end_resting() -> None:
+    while _resting:
+        _resting.pop().end()

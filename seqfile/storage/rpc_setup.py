@@ -8,11 +8,12 @@ import sys
 from contextlib import suppress
 
 from seqfile import errors
-from seqfile.storage.endpoints import Endpoint, process_user
+from seqfile.storage.endpoints import Endpoint
 from seqfile.storage.faults import Fault
-from seqfile.storage.rpc_calls import ClientSpec
+from seqfile.storage.rpc_messages import ClientSpec
 
 _OWN_SERVICE = "seqpack"
+_CREDENTIAL_VARIABLES = ("KRB5CCNAME", "KRB5_CONFIG", "HADOOP_PROXY_USER", "HADOOP_TOKEN_FILE_LOCATION")
 _PROBE_TIMEOUT = 0.5
 _GREETING = b"hrpc\x09\x00\x00\r\n\r\n"  # Hadoop RPC without SASL, ended so that a web server answers too.
 
@@ -33,8 +34,8 @@ def check_options(endpoint: Endpoint) -> None:
         raise errors.UsageError(f"{endpoint.root}: over RPC, {problem}")
 
 
-def link_arguments(endpoint: Endpoint) -> tuple[ClientSpec, dict[str, str], bytes | None]:
-    """The client's arguments, the changes that it needs in its environment, and a token file's content."""
+def client_spec(endpoint: Endpoint) -> ClientSpec:
+    """What a helper needs in order to reach `endpoint`."""
     settings, addresses = endpoint.settings, endpoint.addresses
     conf = dict(endpoint.conf)
     url = endpoint.root
@@ -49,29 +50,31 @@ def link_arguments(endpoint: Endpoint) -> tuple[ClientSpec, dict[str, str], byte
     secured = endpoint.wants_kerberos or bool(settings.token)
     conf |= {
         "hadoop.security.authentication": "kerberos" if secured else "simple",
-        # One quick round of the NameNodes: the waiting is done by the store, where it can be interrupted.
-        "dfs.client.failover.max.attempts": str(max(len(addresses), 3)),
-        "dfs.client.failover.sleep.base.millis": "0",
+        # One round of the NameNodes and no more: the store does the waiting.
+        "dfs.client.failover.max.attempts": str(len(addresses) - 1 if addresses else 1),
     }
     if secured:  # DataNodes on unprivileged ports insist on SASL, and the others are spared it anyway.
         conf.setdefault("dfs.data.transfer.protection", "authentication")
 
-    environment, token_file = {}, None
-    credentials = settings.principal, settings.keytab, settings.ticket_cache
+    # These are all part of the spec, so that a resting helper never serves other credentials.
+    environment = {name: os.environ.get(name, "") for name in _CREDENTIAL_VARIABLES}
+    environment["HADOOP_USER_NAME"] = endpoint.login
     if settings.token:
         from seqfile.storage.tokens import Token
 
-        token_file, credentials = Token(settings.token).as_file(service), (None, None, None)
-    elif secured and settings.proxy_user not in (None, os.environ.get("HADOOP_PROXY_USER")):
-        environment = {"HADOOP_PROXY_USER": settings.proxy_user or "", "HADOOP_TOKEN_FILE_LOCATION": ""}
-    elif not secured and endpoint.login != process_user():
-        environment = {"HADOOP_USER_NAME": endpoint.login}
-    # A client outlives its store, and must not serve a later one that has other credentials.
-    ambient = [
-        os.environ.get(n, "") for n in ("KRB5CCNAME", "HADOOP_PROXY_USER", "HADOOP_TOKEN_FILE_LOCATION")
-    ]
-    identity = "\0".join([endpoint.login, *ambient])
-    return ClientSpec(url, tuple(sorted(conf.items())), identity, *credentials), environment, token_file
+        return ClientSpec(url, conf, environment, Token(settings.token).as_file(service))
+    if settings.proxy_user:
+        environment |= {"HADOOP_PROXY_USER": settings.proxy_user, "HADOOP_TOKEN_FILE_LOCATION": ""}
+    return ClientSpec(
+        url, conf, environment, None, settings.principal, settings.keytab, settings.ticket_cache
+    )
+
+
+def listens(host: str, port: int) -> bool:
+    """Whether a DataNode takes connections."""
+    with suppress(OSError), socket.create_connection((host, port), _PROBE_TIMEOUT):
+        return True
+    return False
 
 
 def diagnose(endpoint: Endpoint) -> Fault | None:
@@ -85,8 +88,8 @@ def diagnose(endpoint: Endpoint) -> Fault | None:
     if reply.startswith((b"HTTP/", b"\x15\x03")):
         scheme = "webhdfs" if reply.startswith(b"HTTP/") else "swebhdfs"
         return Fault(
-            f"{address} is a web port, so write {scheme}://{address}, or give hdfs:// the NameNode's RPC port "
-            "(often 8020)",
+            f"{address} is a web port, so write {scheme}://{address}, or give hdfs:// the NameNode's RPC "
+            "port (often 8020)",
             final=True,
         )
     if b"SIMPLE authentication is not enabled" in reply and not (

@@ -34,6 +34,8 @@ class _NextNameNode(requests.ConnectionError):
 class WebLink(Client):  # type: ignore[misc]
     """The `hdfs` client's table of operations and its turning between NameNodes, on our own transport."""
 
+    broken = False
+
     _cancel_delegation_token = _Request("PUT")
     _get_delegation_token = _Request("GET")
     _renew_delegation_token = _Request("PUT")
@@ -122,10 +124,8 @@ class WebLink(Client):  # type: ignore[misc]
                     ),
                 )
                 self._reached.add(leg)
-                if (
-                    response.status_code != 200
-                    or ("op=OPEN" not in url.partition("?")[2]
-                    and leg == "namenode")
+                if response.status_code != 200 or (
+                    "op=OPEN" not in url.partition("?")[2] and leg == "namenode"
                 ):
                     response.content  # noqa: B018 (reading it returns the connection to the pool)
             return response

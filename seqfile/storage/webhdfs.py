@@ -135,22 +135,16 @@ class WebHdfsStore(RemoteStore[WebLink]):
                 yield from self._receive(response, path, offset, length)
         except Fault as fault:
             # Each kind of server has its own way to refuse a range that starts at or past the end.
-            if not offset or not fault.java_class or offset < self._status(path).size:
+            if not offset or fault.unanswered or offset < self._status(path).size:
                 raise
 
     def _receive(self, response: Response, path: str, offset: int, length: int | None) -> Iterator[bytes]:
-        link, received = self._link, 0
+        received = 0
         with response:
             if response.status_code != 200 or "text/html" in response.headers.get("Content-Type", ""):
                 raise _not_webhdfs(response)
             while True:
-                piece = b""
-                with link.translating(response.url, "datanode"):
-                    # A cut connection shows only in the read after a short one.
-                    while len(piece) < PIECE_SIZE and (
-                        more := response.raw.read(PIECE_SIZE - len(piece), True)
-                    ):
-                        piece += more
+                piece = self._read_piece(response)
                 received += len(piece)
                 if len(piece) < PIECE_SIZE:
                     break
@@ -160,6 +154,20 @@ class WebHdfsStore(RemoteStore[WebLink]):
             raise Fault("the content ended early")
         if piece:
             yield piece
+
+    def _read_piece(self, response: Response) -> bytes:
+        piece = b""
+        try:
+            with self._link.translating(response.url, "datanode"):
+                # A cut connection shows only in the read after a short one.
+                while len(piece) < PIECE_SIZE and (more := response.raw.read(PIECE_SIZE - len(piece), True)):
+                    piece += more
+        except Fault as fault:
+            fault.suspect = "IncompleteRead" in str(
+                fault
+            )  # A DataNode has no other way to report a bad block.
+            raise
+        return piece
 
     def _upload(self, operation: str, path: str, content: Content, **parameters: Any) -> int:
         method, link = "PUT" if operation == "create" else "POST", self._link
@@ -211,7 +219,9 @@ class WebHdfsStore(RemoteStore[WebLink]):
         else:
             parameters = {"owner": first, "group": arguments[1]}
         _is_done(self._link.ask(call, path, **parameters))
-        if call == "mkdirs" and first & 0o1000 and self._status(path).mode != first:  # HttpFS drops the sticky bit.
+        if (
+            call == "mkdirs" and first & 0o1000 and self._status(path).mode != first
+        ):  # HttpFS drops the sticky bit.
             self._change("set_permission", path, first)
 
     def _rename(self, source: str, target: str, overwrite: bool) -> None:
@@ -231,16 +241,18 @@ class WebHdfsStore(RemoteStore[WebLink]):
 
     def _ask_rename(self, source: str, target: str, overwrite: bool) -> bool:
         options = "OVERWRITE" if overwrite else "NONE"
+        if self._renames_strictly is False:
+            target += "/"  # HttpFS trims spaces and control characters from the end of a parameter.
         return _is_done(self._link.ask("rename", source, destination=target, renameoptions=options))
 
     def _rename_loosely(self, source: str, target: str, overwrite: bool) -> None:
         """With Hadoop's older rename, which never replaces, gives no reasons, and moves into a folder."""
         original = self._status(source)
         if not self._find(target) and self._ask_rename(source, target, False):
-            inside = join(target, original.name)  # Where it went if a folder took the name meanwhile.
-            if not original.file_id or not same_file(original, self._find(inside)):
+            found = self._find(target)
+            if not found or found.kind != "folder" or same_file(original, found):
                 return
-            self._ask_rename(inside, source, False)
+            self._ask_rename(join(target, original.name), source, False)  # A folder took the name meanwhile.
         self._status(source)
         if not self._find(target):
             raise Fault("its folder does not exist", errors.NotFoundError)

@@ -126,8 +126,6 @@ def test_missing_and_mistaken_paths(place):
 
 
 def test_rename_never_replaces_unasked_or_moves_inside(place):
-    if is_httpfs(place):
-        pytest.skip("see test_gateways")
     store, one, two = place.store, place.put("one", b"1"), place.put("two", b"2")
     store.make_folder(place / "empty", 0o755)
     store.make_folder(place / "full/inner", 0o755)
@@ -145,6 +143,8 @@ def test_rename_never_replaces_unasked_or_moves_inside(place):
             store.rename(place / source, place / target)
     with pytest.raises(errors.StoreError):
         store.rename(one, place / "empty", overwrite=True)
+    if is_httpfs(place):
+        store.remove(two)
     store.rename(one, two, overwrite=True)
     store.rename(place / "full", place / "moved")
     assert store.read(two) == b"1"
@@ -156,8 +156,9 @@ def test_publish_replaces_only_when_asked(place):
     with pytest.raises(errors.ExistsError):
         place.put("f", b"new")
     assert (place.names(), place.store.read(path)) == (["f"], b"old")
-    place.put("f", b"new", overwrite=True)
-    assert (place.names(), place.store.read(path)) == (["f"], b"new")
+    if not is_httpfs(place):  # It cannot, and says so.
+        place.put("f", b"new", overwrite=True)
+        assert (place.names(), place.store.read(path)) == (["f"], b"new")
 
 
 def test_one_of_many_racing_publishers_wins(place):
@@ -232,7 +233,8 @@ def test_folders(place):
 def test_remove_unchanged_spares_a_newer_file(place):
     path = place.put("f", b"old")
     old = place.store.status(path)
-    place.put("f", b"new", PLAIN, overwrite=True)
+    place.store.remove(path)
+    place.put("f", b"new", PLAIN)
     assert not place.store.remove_unchanged(path, old)
     assert place.store.remove_unchanged(path, place.store.status(path))
     assert place.names() == []
