@@ -24,7 +24,7 @@ class Batch(ABC):
 
     count: int
     offset: int
-    wants_thread = False
+    wants_thread: bool | None = None  # None if it is too small to matter.
     has_values = True
 
     def prepare(self) -> None:  # noqa: B027 (uncompressed records need nothing)
@@ -59,8 +59,8 @@ class RecordBatch(Batch):
         self.count = len(keys)
         self.offset = self.position(0)
         size = int(values.ends[-1] - values.starts[0])
-        if decoder.codec and _LEAST_FOR_A_THREAD <= size <= _MOST_AHEAD:
-            self.wants_thread = size >= self.count * decoder.codec.threaded_decompress_from
+        if decoder.codec and size >= _LEAST_FOR_A_THREAD:
+            self.wants_thread = self.count * decoder.codec.threaded_decompress_from <= size <= _MOST_AHEAD
 
     def prepare(self) -> None:
         if self.wants_thread and self._prepared is None:
@@ -75,7 +75,7 @@ class RecordBatch(Batch):
         if self._prepared is not None and first < len(self._prepared):
             return self._prepared[first:]
         some = self._decoder.inflate_some(self._stored[first:], _MOST_AHEAD)
-        return some or Spans.separate([self._decoder.inflate(self._stored[first : first + 1].views()[0])])
+        return some or Spans.separate([self._decoder.inflate(next(self._stored[first:].views()))])
 
     def extents(self, first: int) -> tuple[Iterable[int], Iterable[int]]:
         pairs = zip(self._keys[first:], self._stored[first:], strict=True)
@@ -97,7 +97,8 @@ class BlockBatch(Batch):
         self._values: Spans | None = None
         self.count = block.size
         self.offset = offset
-        self.wants_thread = _LEAST_FOR_A_THREAD <= length <= _MOST_AHEAD
+        if length >= _LEAST_FOR_A_THREAD:
+            self.wants_thread = length <= _MOST_AHEAD
 
     def prepare(self) -> None:
         if self.wants_thread and self._values is None and self.count <= _MOST_AHEAD // 64:

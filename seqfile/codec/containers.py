@@ -49,13 +49,18 @@ class Classes:
         self, limits: Limits, element_class: ElementClass | None = None, decoders: Decoders | None = None
     ) -> None:
         self.limits = limits
-        self._decoders = {class_name(name): decoder for name, decoder in (decoders or {}).items()}
+        self._decoders = {
+            class_name(name, lenient=True): decoder for name, decoder in (decoders or {}).items()
+        }
         if not all(map(callable, self._decoders.values())):
             raise UsageError("decoders must map class names to functions that take bytes")
         self._value_elements = class_name(element_class) if isinstance(element_class, str) else None
         elements = {_ARRAY: element_class} if isinstance(element_class, str) else element_class or {}
         self._known: dict[str, Writable] = SCALARS | {name: Map(name, self) for name in _MAPS}
-        arrays = [Array(class_name(name), self, class_name(element)) for name, element in elements.items()]
+        arrays = [
+            Array(class_name(name, lenient=True), self, class_name(element))
+            for name, element in elements.items()
+        ]
         self._known |= {array.java_class: array for array in arrays}
         for array in arrays:
             self.nested(array.element_class)

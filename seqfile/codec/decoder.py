@@ -11,10 +11,10 @@ from seqfile.codec.compression import load_codec
 from seqfile.codec.encoder import RECORD_HEAD
 from seqfile.codec.header import SYNC_ENTRY_SIZE, Header
 from seqfile.codec.limits import DEFAULT_LIMITS, Limits, too_large
-from seqfile.codec.source import Source, cut_short
+from seqfile.codec.source import Source, cut_short, expect_large_buffers
 from seqfile.codec.spans import Spans
 from seqfile.codec.vint import Buffer, decode_lengths
-from seqfile.errors import CorruptError
+from seqfile.errors import CorruptError, LimitError
 
 _RECORD_COST = 64  # What holding a record costs beyond its bytes, charged against `free_inflation`.
 _RECORDS_A_BYTE = 16  # Past that allowance, the most records for each stored byte of a block.
@@ -39,6 +39,7 @@ class Decoder:
     """
 
     def __init__(self, header: Header, limits: Limits | None = None) -> None:
+        expect_large_buffers()
         self.header = header
         self.limits = limits or DEFAULT_LIMITS
         self.codec = None if header.codec is None else load_codec(header.codec)
@@ -99,9 +100,12 @@ class Decoder:
         if self.codec:
             pieces = self.codec.inflate(pieces, self._limit(stored_size, max_size))
         seen = 0
-        for piece in pieces:
-            seen += len(piece)
-            yield piece
+        try:
+            for piece in pieces:
+                seen += len(piece)
+                yield piece
+        except LimitError:
+            raise self._too_inflated(stored_size, max_size) from None
         if size is not None and seen != size:
             raise CorruptError(f"the block lists {size:,} bytes but holds {seen:,}")
         _expect_end(source)
@@ -147,14 +151,13 @@ class Decoder:
     def inflate_some(self, stored: Spans, room: int) -> Spans:
         """Decompress values from the first, up to one that is damaged or does not fit in `room` bytes."""
         assert self.codec
-        payloads = stored.views()
         room = min(room, self.limits.inflation(0))
-        if len(payloads) > 1 and (run := self.codec.decompress_run(payloads, room)):
+        if len(stored) > 1 and (run := self.codec.decompress_run(stored, room)):
             return self.adjoining(*run)
         decompress = self.codec.decompress
         values = []
         with suppress(CorruptError):
-            for payload in payloads:
+            for payload in stored.views():
                 values.append(value := decompress(payload, room))
                 room -= len(value)
         return Spans.separate(values)
@@ -168,7 +171,19 @@ class Decoder:
     def inflate(self, payload: Buffer, max_size: int | None = None) -> bytes:
         """Decompress one stored value or buffer."""
         assert self.codec
-        return self.codec.decompress(payload, self._limit(len(payload), max_size))
+        try:
+            return self.codec.decompress(payload, self._limit(len(payload), max_size))
+        except LimitError:
+            raise self._too_inflated(len(payload), max_size) from None
+
+    def _too_inflated(self, stored_size: int, max_size: int | None) -> LimitError:
+        if max_size is not None:
+            return LimitError(f"the data inflates past the {max_size:,} bytes that are declared for it")
+        limit = self.limits.inflation(stored_size)
+        settings = (
+            ["max_record_size"] if limit == self.limits.max_record_size else ["free_inflation", "max_ratio"]
+        )
+        return too_large(f"what {stored_size:,} stored bytes inflate to", limit, *settings)
 
     def _limit(self, stored_size: int, max_size: int | None) -> int:
         return self.limits.inflation(stored_size) if max_size is None else max_size

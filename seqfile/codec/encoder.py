@@ -11,7 +11,7 @@ from itertools import chain, islice
 from seqfile.codec.compression import Codec, load_codec
 from seqfile.codec.header import Header
 from seqfile.codec.limits import MAX_RECORD_SIZE
-from seqfile.codec.source import PIECE_SIZE, regroup
+from seqfile.codec.source import PIECE_SIZE, expect_large_buffers, regroup
 from seqfile.codec.vint import Buffer, encode_lengths, encode_vint
 from seqfile.errors import StoreError, UsageError
 from seqfile.threads import cpu_count
@@ -40,6 +40,7 @@ class Encoder:
     def __init__(self, header: Header, level: int | None = None, *, workers: int | None = None) -> None:
         if header.codec is None and level is not None:
             raise UsageError(f"level={level!r} needs a compression")
+        expect_large_buffers()
         self.header = header
         self.codec = None if header.codec is None else load_codec(header.codec, level)
         self.workers = worker_count(workers)

@@ -35,16 +35,21 @@ _CLASS_SPELLINGS = {
 _ALIASES = {"null": "NullWritable", "long": "LongWritable", "UTF8": "UTF8", "MD5Hash": "MD5Hash"}
 
 
-def class_name(typed: str) -> str:
-    """The full name for a class as a user typed it: a standard one in short, in any case, or any in full."""
+def class_name(typed: str, *, lenient: bool = False) -> str:
+    """The full name for a class as a user typed it: a standard one in short, in any case, or any in full.
+
+    Any other name with no package is taken for a typing mistake, unless it starts with a dot or is only to
+    be matched against files (`lenient`).
+    """
     name = typed.strip() if isinstance(typed, str) else ""
     if name.lower() in _CLASS_SPELLINGS:
         return _CLASS_SPELLINGS[name.lower()]
-    if "." not in name:
+    if not name.strip(".") or not (lenient or "." in name):
         raise UsageError(
-            f"unknown class {typed!r}: give a Java class with its package, or one of {', '.join(_STANDARD)}"
+            f"unknown class {typed!r}: give one of {', '.join(_STANDARD)}, or a Java class with its package "
+            "(or with a dot before it, if it has none)"
         )
-    return name
+    return name.removeprefix(".")
 
 
 def resolve_alias(stored: str) -> str:

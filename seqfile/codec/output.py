@@ -68,6 +68,11 @@ class Output:
         self._sync_due = position + SYNC_INTERVAL if after_sync else position
         self._sync_written = after_sync and self._blocks
 
+    @property
+    def busy(self) -> bool:
+        """Whether some job's result has yet to be written."""
+        return bool(self._running)
+
     def next_offset(self) -> int:
         """Where a reader would start for the next record. Call `drain` first."""
         return self.position - SYNC_ENTRY_SIZE if self._sync_written else self.position

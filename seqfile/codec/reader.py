@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Generator, Iterator
 from itertools import groupby
-from operator import attrgetter, index, length_hint, methodcaller
+from operator import index, length_hint, methodcaller
 from typing import Any
 
 from seqfile.codec.batches import RECORD_SHIFT, Batch, Gap
@@ -14,7 +14,7 @@ from seqfile.codec.decoder import Decoder
 from seqfile.codec.encoder import worker_count
 from seqfile.codec.header import Header, parse_header
 from seqfile.codec.limits import DEFAULT_LIMITS, Limits
-from seqfile.codec.scanner import Scanner, find_records
+from seqfile.codec.scanner import Scanner
 from seqfile.codec.source import Readable, StreamSource
 from seqfile.codec.spans import Spans
 from seqfile.codec.views import Records, Skipped, View, load_tables
@@ -23,7 +23,6 @@ from seqfile.errors import CorruptError, UnsupportedError, UsageError
 from seqfile.threads import parallel_map
 
 _HEADER_READ = 4 << 10
-_BODY_READ = 512 << 10
 
 
 class Reader(Records):
@@ -68,7 +67,6 @@ class Reader(Records):
             raise self._placed(error, 0) from None
         self._writables = classes.of(self.header)
         self._body = self._source.position
-        self._source.read_ahead = _BODY_READ
         self._scanner: Scanner | None = None
         self._scan: Iterator[Batch] = iter(())
         self._ahead: deque[Batch] = deque()  # Scanned, and not yet used up.
@@ -144,7 +142,7 @@ class Reader(Records):
                 raise self._placed(error, 0) from None
             scanner = Scanner(self._source, self._decoder, self._end, self._salvage)
             if self._start > self._body:
-                self._source.skip(self._start - self._body)
+                self._source.skip(max(0, self._start - self._source.position))
                 scanner.skip_to_sync()
             if self._end is None or self._end > self._body:
                 self._scan = scanner.batches()
@@ -157,9 +155,9 @@ class Reader(Records):
             self.seek(self.tell())
         self._stop_threads()
         self._view = view
-        self._scanner.skips_large_values = view == "keys" and self._source.seekable
         tables = load_tables() if view.endswith("table") else None
-        self._scanner.finder = tables.find_records if tables else find_records
+        skips = view == "keys" and self._source.seekable
+        self._scanner.configure(finder=tables.find_records if tables else None, skips_large_values=skips)
         self._decoder.adjoining = tables.adjoining if tables else Spans.adjoining
 
     def _next_batch(self) -> Batch | None:
@@ -257,8 +255,15 @@ def _prepare(ahead: deque[Batch], scan: Iterator[Batch], workers: int) -> Genera
             ahead.append(batch)
             yield batch
 
+    threading = False
+
+    def on_threads(batch: Batch) -> bool:
+        nonlocal threading
+        threading = threading if batch.wants_thread is None else batch.wants_thread
+        return threading
+
     if workers == 1:
         yield from batches()
         return
-    for threaded, group in groupby(batches(), attrgetter("wants_thread")):
+    for threaded, group in groupby(batches(), on_threads):
         yield from parallel_map(methodcaller("prepare"), group, workers=workers if threaded else 1)

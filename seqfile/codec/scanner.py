@@ -20,6 +20,8 @@ Found = tuple[Any, Any, Any, int]
 # Takes a buffer, an index in it, the sync entry, and the index from which a sync entry ends the split.
 Finder = Callable[[bytes, int, bytes, int], Found]
 
+_READ_AHEAD = 512 << 10
+_SMALL_RECORD = 16 << 10
 _WORTH_A_SEEK = 1 << 20
 
 
@@ -52,8 +54,13 @@ class Scanner:
         self._salvage = salvage
         self._has_sync = bool(decoder.header.sync)
         self._sync_entry = decoder.header.sync_entry
-        self.finder: Finder = find_records
-        self.skips_large_values = False
+        self.configure()
+
+    def configure(self, *, finder: Finder | None = None, skips_large_values: bool = False) -> None:
+        """Suit the scan to what is being read. A `finder` of the caller's is given larger buffers."""
+        self._finder = finder or find_records
+        self._skips_large_values = skips_large_values
+        self._source.read_ahead = self._read_ahead = _READ_AHEAD * (2 if finder else 1)
 
     def skip_to_sync(self) -> None:
         """Pass over all that comes before the next sync entry."""
@@ -111,12 +118,19 @@ class Scanner:
     def _next_records(self, source: Source) -> Batch | None:
         buffer, index = source.buffer, source.index
         if len(buffer) <= self._decoder.limits.max_record_size:
-            stop = self._end - source.base if self._has_sync else 0
-            starts, middles, ends, source.index = self.finder(buffer, index, self._sync_entry, stop)
+            stop = min(self._end - source.base, len(buffer)) if self._has_sync else 0
+            starts, middles, ends, source.index = self._finder(buffer, index, self._sync_entry, stop)
             if len(starts):
                 keys, values = Spans(buffer, starts, middles), Spans(buffer, middles, ends)
                 return RecordBatch(self._decoder, source.base, keys, values)
-        return self._next_record(source) if source.index == index else None
+        if source.index != index:
+            return None
+        # A small record that straddles two reads joins the next batch, and spares the cost of its own.
+        held = len(buffer) - index
+        wanted = RECORD_HEAD.size + int.from_bytes(buffer[index : index + 4], "big") * (held >= 4)
+        if held < wanted <= _SMALL_RECORD and source.fill(wanted, eager=True) >= wanted:
+            return None
+        return self._next_record(source)
 
     def _next_record(self, source: Source) -> Batch | None:
         """One record or sync entry that the buffer does not hold in full, or that is damaged."""
@@ -126,10 +140,12 @@ class Scanner:
             return None
         size, key_size = RECORD_HEAD.unpack(source.take(RECORD_HEAD.size))
         self._decoder.check_record(size, key_size)
+        # The next record may be as large, and whatever of it was read ahead would have to be copied.
+        source.read_ahead = 0 if size > _READ_AHEAD // 2 else self._read_ahead
         base = source.position
         keys = Spans(source.take(key_size), [0], [key_size])
         size -= key_size
-        skips = self.skips_large_values and size >= _WORTH_A_SEEK
+        skips = self._skips_large_values and size >= _WORTH_A_SEEK
         if skips and (found := source.skip(size)) < size:
             raise cut_short(size, found)
         values = Spans(b"" if skips else source.take(size), [0], [size])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any, Protocol
 
 from seqfile.codec.vint import Buffer, decode_vint, vint_size
@@ -40,14 +41,14 @@ class Source:
         """The offset of the next byte."""
         return self.base + self.index
 
-    def fill(self, size: int) -> int:
+    def fill(self, size: int, *, eager: bool = False) -> int:
         """Fetch until `size` bytes are at hand or the data ends, and return how many are."""
         held = len(self.buffer) - self.index
         if held >= size:
             return held
         parts: list[Buffer] = [memoryview(self.buffer)[self.index :]] if held else []
         # What is read ahead would be copied along with anything held, or to cut a large item out of it.
-        least = 0 if held or size > self.read_ahead // 8 else self.read_ahead
+        least = self.read_ahead if eager or (not held and size <= self.read_ahead // 8) else 0
         while held < size and (part := self._read(min(max(size - held, least), _TRUSTED_SIZE))):
             parts.append(part)
             held += len(part)
@@ -85,7 +86,7 @@ class Source:
 
     def until(self, marker: bytes, *, skip: int = 0) -> Iterator[bytes]:
         """The bytes before the next `marker`, or all that remain. One in the first `skip` is passed over."""
-        while (held := self._refill(len(marker) + skip)) >= len(marker) + skip:
+        while (held := self.fill(len(marker) + skip, eager=True)) >= len(marker) + skip:
             found = self.buffer.find(marker, self.index + skip)
             if found >= 0:
                 yield self.take(found - self.index)
@@ -93,10 +94,6 @@ class Source:
             yield self.take(held - len(marker) + 1)
             skip = 0
         yield self.take(held)
-
-    def _refill(self, size: int) -> int:
-        held = len(self.buffer) - self.index
-        return held if held >= size else self.fill(max(size, self.read_ahead))
 
     def skip(self, size: int) -> int:
         """Pass over `size` bytes or all that remain, and return how many that was."""
@@ -168,6 +165,15 @@ class StreamSource(Source):
         if piece is None:
             raise UsageError("the stream is non-blocking, so a pause in it cannot be told from its end")
         return piece
+
+
+@cache
+def expect_large_buffers() -> None:
+    """Have glibc reuse freed buffers of a few MiB, as it does from the first time that a larger one is freed.
+
+    Until then each is mapped afresh, and its page faults take as long as decompressing into it.
+    """
+    bytes(8 << 20)
 
 
 def cut_short(wanted: int, found: int) -> CorruptError:

@@ -55,8 +55,8 @@ class Spans:
         """Each item's bytes."""
         return [data[start:end] for data, start, end in self]
 
-    def views(self) -> list[memoryview]:
+    def views(self) -> Iterator[memoryview]:
         """Each item of a single buffer, without a copy."""
         assert isinstance(self.data, bytes)
         view = memoryview(self.data)
-        return [view[start:end] for _, start, end in self]
+        return (view[start:end] for _, start, end in self)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -25,7 +26,7 @@ from seqfile.errors import UsageError, WrongTypeError
 W = TypeVar("W", bound="Writer")
 
 BLOCK_SIZE = 1_000_000  # Hadoop's default.
-_JOB_SIZE = 256 << 10
+_JOB_SIZE = 512 << 10
 _UNCOPIED_FROM = 128 << 10  # An uncompressed value of this size goes to the stream as it is.
 _ARROW_FROM = 10_000  # Fewer records than this do not repay importing pyarrow.
 
@@ -117,7 +118,8 @@ class Writer:
                 with self._writing():
                     self._submit()
                     for job in jobs:
-                        self._output.submit(job, threaded=True)
+                        self._output.submit(job, threaded=len(keys) >= _ARROW_FROM)
+                    self._output.drain()  # The caller may now reuse the memory of its arrays.
                 return
             keys, values = writing.as_python(keys), writing.as_python(values)
         self.extend(zip(keys, values, strict=True))
@@ -223,6 +225,13 @@ class Writer:
             self._failed, self._room = True, 0
             self._output.stop()
             raise
+
+    def __del__(self) -> None:
+        if hasattr(self, "_output") and not (self.closed or self._failed) and self._holds_records():
+            warnings.warn("a SequenceFile writer was never closed, so records were lost", RuntimeWarning, 1)
+
+    def _holds_records(self) -> bool:
+        return bool(self._keys) or self._output.busy
 
     def __enter__(self: W) -> W:
         return self

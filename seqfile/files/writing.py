@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -63,6 +64,9 @@ class FileWriter(Writer):
         self._forgotten.detach()
         with self._opened:
             self._shut()
+
+    def _holds_records(self) -> bool:
+        return False  # `_discard_forgotten` speaks for a file.
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         if kind:
@@ -216,7 +220,5 @@ def _remove_quietly(store: Store, path: str) -> None:
 
 def _discard_forgotten(opened: ExitStack, url: str, process: int) -> None:
     if os.getpid() == process:  # A forked child must leave its parent's draft alone.
-        import logging
-
-        logging.getLogger("seqfile").warning("%r was never closed, so its new records are discarded", url)
         opened.close()
+        warnings.warn(f"{url!r} was never closed, so its new records are discarded", RuntimeWarning, 1)

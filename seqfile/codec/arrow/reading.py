@@ -57,7 +57,9 @@ def _guess(buffer: bytes, index: int, sync_entry: bytes, stop: int) -> tuple[Any
     possible &= zero[6:-1]
     possible &= ~pair[2:-4]
     at = index
-    while (at := buffer.find(sync_entry, at, max(0, stop + SYNC_ENTRY_SIZE - 1))) >= 0:
+    stop = max(0, stop + SYNC_ENTRY_SIZE - 1)
+    # One byte is found many times faster than twenty, and text does not hold this one.
+    while (at := buffer.find(0xFF, at)) >= 0 and (at := buffer.find(sync_entry, at, stop)) >= 0:
         possible[at - index] = True
         at += SYNC_ENTRY_SIZE
     heads = np.flatnonzero(possible)

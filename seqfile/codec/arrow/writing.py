@@ -79,7 +79,7 @@ def _as_array(writable: Writable, column: Any) -> Any:
         elif hasattr(column, "to_arrow"):
             column = column.to_arrow()
         elif isinstance(getattr(column, "dtype", None), np.dtype) and column.dtype.kind in "biuf":
-            column = pa.array(np.array(column))  # A copy, for the caller may refill it while threads read.
+            column = pa.array(np.asanyarray(column))
         elif isinstance(getattr(column, "dtype", None), np.dtype):
             return _as_array(writable, column.tolist()) if column.dtype.kind == "O" else None
         elif hasattr(getattr(column, "array", None), "__arrow_array__"):
@@ -111,7 +111,10 @@ def _encode(encoder: Encoder, writables: tuple[Writable, Writable], keys: Any, v
         buffers = [[_vints(key_sizes)], key_parts, [_vints(value_sizes)], value_parts]
         return encoder.joined_block(len(keys), [_flatten(_join(parts))[0] for parts in buffers])
     if encoder.codec:
-        return Framed.of(encoder.records(_join(key_parts).to_pylist(), _join(value_parts).to_pylist()))
+        if value_sizes.max() >= len(encoder.codec.tiny_heads):
+            return Framed.of(encoder.records(_join(key_parts).to_pylist(), _join(value_parts).to_pylist()))
+        value_parts.insert(0, pa.array(encoder.codec.tiny_heads).take(value_sizes))
+        value_sizes = value_sizes + _sizes(value_parts[0])
     heads = np.empty((len(keys), 2), ">i4")
     heads[:, 0], heads[:, 1] = key_sizes + value_sizes, key_sizes
     return Framed(*_flatten(_join([_rows(heads), *key_parts, *value_parts])))

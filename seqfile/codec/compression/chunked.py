@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import io
 import struct
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate
 
 import cramjam
 
-from seqfile.codec.compression.codec import Codec
+from seqfile.codec.compression.codec import TINY, Codec
 from seqfile.codec.compression.probe import looks_like_noise
 from seqfile.codec.source import Source
+from seqfile.codec.spans import Spans
 from seqfile.codec.vint import Buffer
 from seqfile.threads import parallel_map
 
@@ -26,13 +30,18 @@ class _Chunked(Codec):
     failures = (cramjam.DecompressionError,)
     threaded_compress_from = 2 << 10
     threaded_decompress_from = 16 << 10
+    _most_ratio: int
+
+    def __init__(self, level: int | None = None) -> None:
+        super().__init__(level)
+        self.tiny_heads = [_int32(size) + (self._stored_head(size) if size else b"") for size in range(TINY)]
 
     @abstractmethod
     def _compress_chunk(self, chunk: Buffer) -> Buffer: ...
 
     @abstractmethod
-    def _decompress_chunk(self, chunk: Buffer, limit: int) -> bytes:
-        """The chunk's data. Raises one of `failures` if that would pass `limit`."""
+    def _decompress_into(self, chunk: Buffer, room: memoryview) -> int:
+        """Put the chunk's data at the start of `room` and return its size. Raises one of `failures`."""
 
     @abstractmethod
     def _literal_head(self, size: int) -> bytes:
@@ -40,7 +49,9 @@ class _Chunked(Codec):
 
     def compress(self, data: Buffer) -> bytes:
         size = len(data)
-        if 0 < size <= _CHUNK_SIZE:
+        if size < TINY:
+            return self.tiny_heads[size] + data
+        if size <= _CHUNK_SIZE:
             chunk = self._compress_chunk(data)
             return _FRAME.pack(size, len(chunk)) + chunk
         return b"".join([_int32(size), *self._compress_piece(data)])
@@ -85,20 +96,61 @@ class _Chunked(Codec):
                 if not 0 < size <= _LARGEST_CHUNK:
                     raise self._damaged(f"a chunk declares {size} bytes")
                 chunk = source.take(size)
+                room = memoryview(bytearray(min(left, _LARGEST_CHUNK, self._most_ratio * size)))
                 try:
-                    piece = self._decompress_chunk(chunk, min(left, _LARGEST_CHUNK))
+                    size = self._decompress_into(chunk, room)
                 except self.failures as error:
                     raise self._damaged(error) from None
-                left -= len(piece)
-                yield piece
+                left -= size
+                yield bytes(room[:size])
 
     def _decompress_small(self, payload: Buffer, limit: int) -> bytes | None:
-        if len(payload) > _FRAME.size:
-            size, stored = _FRAME.unpack_from(payload)
-            if stored == len(payload) - _FRAME.size and 0 < size <= limit:
-                data = self._decompress_chunk(payload[_FRAME.size :], size)
-                return data if len(data) == size else None
+        view, at, done = memoryview(payload), 0, 0
+        output = io.BytesIO()
+        while at + _FRAME.size < len(view):
+            size = done + _FRAME.unpack_from(view, at)[0]
+            if not done < size <= min(limit, self._most_ratio * len(view)):
+                return None
+            at += 4
+            with _grown(output, size) as room:
+                while done < size:
+                    start, at = at + 4, at + 4 + int.from_bytes(view[at : at + 4], "big")
+                    if not start < at <= len(view):
+                        return None
+                    done += self._decompress_into(view[start:at], room[done:])
+        return output.getvalue() if view[at:] in (b"", _int32(0)) else None
+
+    def decompress_run(self, payloads: Spans, limit: int) -> tuple[bytes, list[int]] | None:
+        head, head_size, into = _FRAME.unpack_from, _FRAME.size, self._decompress_into
+        spans = payloads.listed()
+        sizes = [
+            size
+            for data, start, end in spans
+            if end - start > head_size
+            for size, stored in [head(data, start)]
+            if size > 0 and stored == end - start - head_size
+        ]
+        bounds = list(accumulate(sizes, initial=0))
+        if len(sizes) < len(spans) or bounds[-1] > limit:
+            return None
+        assert isinstance(spans.data, bytes)
+        view, output = memoryview(spans.data), io.BytesIO()
+        with suppress(*self.failures), _grown(output, bounds[-1]) as room:
+            if sizes != [
+                into(view[start + head_size : end], room[first:last])
+                for start, end, first, last in zip(spans.starts, spans.ends, bounds, bounds[1:], strict=False)
+            ]:
+                return None
+            room.release()
+            return output.getvalue(), sizes
         return None
+
+
+def _grown(output: io.BytesIO, size: int) -> memoryview:
+    """All of `output`, lengthened to `size`. Once this is released, `getvalue` needs no copy."""
+    output.seek(size - 1)
+    output.write(b"\0")
+    return output.getbuffer()
 
 
 def _chunks(piece: Buffer) -> Iterator[memoryview]:
@@ -110,14 +162,9 @@ class Snappy(_Chunked):
     """Chunks of raw Snappy."""
 
     name = "snappy"
-    _MOST_RATIO = 22  # A copy of 64 bytes takes 3.
+    _most_ratio = 22  # A copy of 64 bytes takes 3.
     _compress_chunk = staticmethod(cramjam.snappy.compress_raw)  # type: ignore[assignment]
-
-    def _decompress_chunk(self, chunk: Buffer, limit: int) -> bytes:
-        size = cramjam.snappy.decompress_raw_len(chunk)
-        if size > limit or size > self._MOST_RATIO * len(chunk):
-            raise cramjam.DecompressionError(f"a chunk declares {size} bytes, more than it can hold")
-        return bytes(cramjam.snappy.decompress_raw(chunk))
+    _decompress_into = staticmethod(cramjam.snappy.decompress_raw_into)  # type: ignore[assignment]
 
     def _literal_head(self, size: int) -> bytes:
         # The size in LEB128, then the tag of a literal whose length, less one, is in three bytes.
@@ -129,15 +176,13 @@ class Lz4(_Chunked):
     """Chunks that are bare LZ4 blocks."""
 
     name = "lz4"
-    _MOST_RATIO = 255
+    _most_ratio = 255
 
     def _compress_chunk(self, chunk: Buffer) -> Buffer:
         return cramjam.lz4.compress_block(chunk, store_size=False)  # type: ignore[return-value]
 
-    def _decompress_chunk(self, chunk: Buffer, limit: int) -> bytes:
-        output = bytearray(min(limit, self._MOST_RATIO * len(chunk)))
-        size = cramjam.lz4.decompress_block_into(chunk, output, len(output))
-        return bytes(memoryview(output)[:size])
+    def _decompress_into(self, chunk: Buffer, room: memoryview) -> int:
+        return cramjam.lz4.decompress_block_into(chunk, room, len(room))
 
     def _literal_head(self, size: int) -> bytes:
         if size < 15:

@@ -6,13 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
-from seqfile.codec.limits import too_large
 from seqfile.codec.source import PIECE_SIZE, Source, regroup
+from seqfile.codec.spans import Spans
 from seqfile.codec.vint import Buffer
-from seqfile.errors import CorruptError, UsageError
+from seqfile.errors import CorruptError, LimitError, UsageError
 
 # Output up to this size is produced without further question.
 SMALL_OUTPUT = 8 << 20
+# Below this size, compression seldom wins back even its own framing.
+TINY = 64
 _FEED_SIZE = 1 << 16  # A decompressor copies its unused input at the end of each stream.
 _ORDINARY_RATIO = 100
 
@@ -24,6 +26,7 @@ class Codec(ABC):
     levels = range(0)
     failures: tuple[type[Exception], ...]  # What the library raises for bad data.
     piece_size = PIECE_SIZE
+    tiny_heads: Sequence[bytes] = ()  # Where a prefix is all that a tiny value needs: the one for each size.
     # The input sizes from which a call for each value lasts long enough to repay handing over the GIL.
     threaded_compress_from = 1 << 10
     threaded_decompress_from = 1 << 10
@@ -64,13 +67,7 @@ class Codec(ABC):
         for piece in self._inflate(Source.of(pieces)):
             size += len(piece)
             if size > limit:
-                raise too_large(
-                    f"the inflated size of {self.name} data",
-                    limit,
-                    "free_inflation",
-                    "max_ratio",
-                    "max_record_size",
-                )
+                raise LimitError(f"the {self.name} data inflates past {limit:,} bytes")
             if piece:
                 yield piece
 
@@ -95,7 +92,7 @@ class Codec(ABC):
                 return b"".join(self.inflate([payload], limit))
         return b"".join(held)
 
-    def decompress_run(self, payloads: Sequence[Buffer], limit: int) -> tuple[bytes, list[int]] | None:
+    def decompress_run(self, payloads: Spans, limit: int) -> tuple[bytes, list[int]] | None:
         """Many small payloads in one step, end to end, with their sizes; None to take them one by one."""
         return None
 

@@ -7,21 +7,23 @@ import struct
 import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, cast
 
 from isal import igzip_lib, isal_zlib
 
-from seqfile.codec.compression.codec import Codec
+from seqfile.codec.compression.codec import TINY, Codec
 from seqfile.codec.compression.probe import looks_like_noise
 from seqfile.codec.source import Source
+from seqfile.codec.spans import Spans
 from seqfile.codec.vint import Buffer
 from seqfile.threads import parallel_map
 
 _DEFAULT_LEVEL = 2
 _ISAL_LEVELS = (1, 2)  # Its level 0 grows noise by a quarter, and its level 3 gains little.
-_TINY = 64  # Below this, compression seldom wins back even the wrapper.
 _STORED_BLOCK = 1 << 15
 _stored_head = struct.Struct("<BHH").pack
+_size_at = struct.Struct("<I").unpack_from
 _LAST_BLOCK = _stored_head(1, 0, 0xFFFF)
 
 
@@ -46,7 +48,7 @@ class _Deflate(Codec):
 
     def compress(self, data: Buffer) -> bytes:
         size = len(data)
-        if (size < _TINY and self.level is None) or looks_like_noise(data):
+        if (size < TINY and self.level is None) or looks_like_noise(data):
             if size > 0xFFFF:
                 return b"".join(self.store_pieces([data], size))
             tail = self._tail(self._checksum(data), size)
@@ -141,16 +143,18 @@ class Gzip(_Deflate):
     def _tail(self, checksum: int, size: int) -> bytes:
         return (size << 32 | checksum).to_bytes(8, "little")
 
-    def decompress_run(self, payloads: Sequence[Buffer], limit: int) -> tuple[bytes, list[int]] | None:
+    def decompress_run(self, payloads: Spans, limit: int) -> tuple[bytes, list[int]] | None:
         # Members end in their sizes, and as one file they are all inflated and checked without the GIL.
         from isal.igzip import IGzipFile
 
-        sizes = [int.from_bytes(payload[-4:], "little") for payload in payloads]
-        total = sum(sizes)
-        if total > limit or {payload[:3] for payload in payloads} != {self._head[:3]}:
+        stored = payloads.to_list()
+        if min(map(len, stored)) < len(self._head) or not all(map(bytes.startswith, stored, repeat(b"\x1f"))):
+            return None
+        sizes = [_size_at(member, -4)[0] for member in stored]
+        if (total := sum(sizes)) > limit:
             return None
         try:
-            with IGzipFile(fileobj=io.BytesIO(b"".join(payloads))) as members:  # type: ignore[no-untyped-call]
+            with IGzipFile(fileobj=io.BytesIO(b"".join(stored))) as members:  # type: ignore[no-untyped-call]
                 data = members.read(total)
                 return (data, sizes) if len(data) == total and not members.read(1) else None
         except self.failures:
