@@ -14,8 +14,9 @@ from seqfile.errors import CorruptError
 
 # A position inside a block is the block's offset, with the number of records to pass over above it.
 RECORD_SHIFT = 64
-# What one batch may hold, stored or inflated, while it waits its turn.
-_MOST_AHEAD = 16 << 20
+# What one batch may hold, stored and inflated, while it waits its turn.
+_MOST_STORED = 6 << 20
+_MOST_AHEAD = 24 << 20
 _LEAST_FOR_A_THREAD = 4 << 10
 
 
@@ -60,7 +61,7 @@ class RecordBatch(Batch):
         self.offset = self.position(0)
         size = int(values.ends[-1] - values.starts[0])
         if decoder.codec and size >= _LEAST_FOR_A_THREAD:
-            self.wants_thread = self.count * decoder.codec.threaded_decompress_from <= size <= _MOST_AHEAD
+            self.wants_thread = self.count * decoder.codec.threaded_decompress_from <= size <= _MOST_STORED
 
     def prepare(self) -> None:
         if self.wants_thread and self._prepared is None:
@@ -74,8 +75,10 @@ class RecordBatch(Batch):
             return self._stored[first:]
         if self._prepared is not None and first < len(self._prepared):
             return self._prepared[first:]
-        some = self._decoder.inflate_some(self._stored[first:], _MOST_AHEAD)
-        return some or Spans.separate([self._decoder.inflate(next(self._stored[first:].views()))])
+        stored = self._stored[first:]
+        if len(stored) > 1 and (some := self._decoder.inflate_some(stored, _MOST_AHEAD)):
+            return some
+        return Spans.separate([self._decoder.inflate(next(stored.views()))])
 
     def extents(self, first: int) -> tuple[Iterable[int], Iterable[int]]:
         pairs = zip(self._keys[first:], self._stored[first:], strict=True)
@@ -98,7 +101,7 @@ class BlockBatch(Batch):
         self.count = block.size
         self.offset = offset
         if length >= _LEAST_FOR_A_THREAD:
-            self.wants_thread = length <= _MOST_AHEAD
+            self.wants_thread = length <= _MOST_STORED
 
     def prepare(self) -> None:
         if self.wants_thread and self._values is None and self.count <= _MOST_AHEAD // 64:

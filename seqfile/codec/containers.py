@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from itertools import accumulate
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from seqfile.codec.header import Header
 from seqfile.codec.limits import Limits
 from seqfile.codec.names import PACKAGE, class_name, resolve_alias
+from seqfile.codec.spans import Spans
 from seqfile.codec.writables import INT32, SCALARS, Budget, Opaque, Writable
 from seqfile.errors import CorruptError, LimitError, UnsupportedError, UsageError
 
 Decoders = Mapping[str, Callable[[bytes], Any]]
 ElementClass = str | Mapping[str, str]
 
+_PORTION_SIZE = 256 << 10
 _ARRAY = PACKAGE + "ArrayWritable"
 _MAPS = (PACKAGE + "MapWritable", PACKAGE + "SortedMapWritable")
 _BUILT_IN = (
@@ -101,6 +104,11 @@ class _Container(Writable):
             return self.write(value, Budget(self.classes.limits))
         except LimitError as error:
             raise UsageError(f"a reader would refuse this {self.name}: {error}") from None
+
+    def portion(self, spans: Spans) -> int:
+        # A few bytes can become a dict, so the portion is measured in bytes.
+        sizes = accumulate(end - start + 1 for _, start, end in spans)
+        return next((count for count, size in enumerate(sizes, 1) if size >= _PORTION_SIZE), len(spans))
 
     def _enter(self, data: bytes, offset: int, budget: Budget | None) -> tuple[int, Budget]:
         [count] = INT32.unpack(self._slice(data, offset, 4))

@@ -201,9 +201,11 @@ class Reader(Records):
         """One or more records from `batch`. Raises only for the first of them."""
         key_class, value_class = self._writables
         keys = batch.keys(self._used)
+        keys = keys[: key_class.portion(keys)]
         if view == "keys":
             return self._begin_chunk(key_class.decode_some(keys))
         values = batch.values(self._used)
+        values = values[: min(len(keys), value_class.portion(values))]
         keys = keys[: len(values)]
         if view == "raw":
             return zip(self._begin_chunk(keys.to_list()), values.to_list(), strict=False)

@@ -16,6 +16,7 @@ from seqfile.codec.vint import decode_vint, encode_vint
 from seqfile.errors import CorruptError, UsageError, WrongTypeError
 
 INT32 = struct.Struct(">i")
+_MOST_OBJECTS = 1 << 16
 _SHORT_LENGTHS = [bytes([length]) for length in range(128)]
 
 
@@ -62,6 +63,10 @@ class Writable(ABC):
         if end != len(data):
             raise CorruptError(f"a {self.name} of {end:,} bytes is stored in {len(data):,}")
         return value
+
+    def portion(self, spans: Spans) -> int:
+        """How many of these to turn into objects at once."""
+        return min(len(spans), _MOST_OBJECTS)
 
     def decode_some(self, spans: Spans) -> list[Any]:
         """The values before the first that cannot be decoded. Raises only if that leaves none."""

@@ -191,6 +191,18 @@ def test_a_small_hostile_file_is_refused_in_little_memory(data):
         tracemalloc.stop()
 
 
+def test_a_small_file_of_many_maps_is_decoded_a_little_at_a_time():
+    [pair] = helpers.reader(write([(None, {key: {} for key in range(100)})], "Null", "Map")).raw()
+    data = helpers.write_raw([pair] * 3000, "Null", "Map", compression="zstd", block=True, block_size=1 << 30)
+    assert len(data) <= 1024
+    tracemalloc.start()
+    try:
+        assert len(next(helpers.reader(data))[1]) == 100
+        assert tracemalloc.get_traced_memory()[1] < 16 * MIB
+    finally:
+        tracemalloc.stop()
+
+
 def test_a_length_past_the_end_of_a_file_is_refused_unread():
     stream = io.BytesIO(write([]) + b"\x7f" + bytes(4 * MIB))
     with pytest.raises(seqfile.CorruptError, match="cut short"):

@@ -137,6 +137,12 @@ def test_an_unknown_class_is_its_bytes_or_what_a_decoder_makes_of_them():
         next(decoding)
 
 
+def test_a_class_with_no_package():
+    data = write([("a", b"12")], "Text", ".Point")
+    assert helpers.reader(data).header.value_class == "Point"
+    assert read(data, decoders={"Point": int}) == [("a", 12)]
+
+
 def test_arrays_need_their_element_class():
     nested = {"com.example.Rows": "com.example.Row", "com.example.Row": "VInt"}
     data = write([("a", [[1, 300], []])], "Text", "com.example.Rows", element_class=nested)

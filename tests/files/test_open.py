@@ -63,7 +63,8 @@ def test_nothing_is_visible_before_close(tmp_path):
 def test_a_failed_or_forgotten_writer_leaves_nothing(tmp_path):
     with (
         pytest.raises(errors.UsageError, match="earlier write failed"),
-        seqfile.open(tmp_path / "a", "w") as writer,pytest.raises(errors.UsageError, match="turned out")
+        seqfile.open(tmp_path / "a", "w") as writer,
+        pytest.raises(errors.UsageError, match="turned out"),
     ):
         writer.append_stream("a", [b"abc"], 4)
     with pytest.raises(errors.UsageError, match="unknown compression"):

@@ -49,7 +49,9 @@ SAMPLES["MapWritable"] = [
 @pytest.fixture(scope="module")
 def oracle(java):
     pytest.importorskip("pyspark")
-    with JavaProgram(Path(__file__).with_name("Oracle.java"), "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1") as program:
+    with JavaProgram(
+        Path(__file__).with_name("Oracle.java"), "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"
+    ) as program:
         yield program
 
 

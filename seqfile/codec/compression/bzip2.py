@@ -36,7 +36,7 @@ class Bzip2(Codec):
             source.index = 0
         return self._inflate_streams(source, bz2.BZ2Decompressor)
 
-    def _decompress_small(self, payload: Buffer, limit: int) -> bytes | None:
+    def _decompress_usual(self, payload: Buffer, limit: int) -> bytes | None:
         stream = bz2.BZ2Decompressor()
         data = stream.decompress(payload, limit)
         return data if stream.eof and not stream.unused_data else None

@@ -104,7 +104,7 @@ class _Chunked(Codec):
                 left -= size
                 yield bytes(room[:size])
 
-    def _decompress_small(self, payload: Buffer, limit: int) -> bytes | None:
+    def _decompress_usual(self, payload: Buffer, limit: int) -> bytes | None:
         view, at, done = memoryview(payload), 0, 0
         output = io.BytesIO()
         while at + _FRAME.size < len(view):

@@ -6,17 +6,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
-from seqfile.codec.source import PIECE_SIZE, Source, regroup
+from seqfile.codec.source import PIECE_SIZE, Source
 from seqfile.codec.spans import Spans
 from seqfile.codec.vint import Buffer
 from seqfile.errors import CorruptError, LimitError, UsageError
 
-# Output up to this size is produced without further question.
-SMALL_OUTPUT = 8 << 20
+# Output up to this size, or this ratio, is produced without further question.
+_ORDINARY_RATIO = 100
+_SMALL_OUTPUT = 8 << 20
 # Below this size, compression seldom wins back even its own framing.
 TINY = 64
 _FEED_SIZE = 1 << 16  # A decompressor copies its unused input at the end of each stream.
-_ORDINARY_RATIO = 100
 
 
 class Codec(ABC):
@@ -57,7 +57,7 @@ class Codec(ABC):
     def _inflate(self, source: Source) -> Iterator[bytes]:
         """All of `source`, decompressed in bounded pieces."""
 
-    def _decompress_small(self, payload: Buffer, limit: int) -> bytes | None:
+    def _decompress_usual(self, payload: Buffer, limit: int) -> bytes | None:
         """A short cut for the usual payload. None leaves anything else, damage included, to `_inflate`."""
         return None
 
@@ -73,15 +73,15 @@ class Codec(ABC):
 
     def decompress(self, payload: Buffer, limit: int) -> bytes:
         """Decompress a whole payload. Raises as `inflate` does, having held little memory."""
+        room = max(_SMALL_OUTPUT, _ORDINARY_RATIO * len(payload))
         try:
-            data = self._decompress_small(payload, limit if limit < SMALL_OUTPUT else SMALL_OUTPUT)
+            data = self._decompress_usual(payload, limit if limit < room else room)
         except self.failures:
             data = None
         if data is not None:
             return data
-        room = max(SMALL_OUTPUT, _ORDINARY_RATIO * len(payload))
         held = []
-        output = self.inflate(regroup([payload], PIECE_SIZE), limit)
+        output = self.inflate([payload], limit)
         for piece in output:
             held.append(piece)
             room -= len(piece)

@@ -96,7 +96,7 @@ class _Deflate(Codec):
     def _inflate(self, source: Source) -> Iterator[bytes]:
         return self._inflate_streams(source, lambda: igzip_lib.IgzipDecompressor(self._decompress_flag))
 
-    def _decompress_small(self, payload: Buffer, limit: int) -> bytes | None:
+    def _decompress_usual(self, payload: Buffer, limit: int) -> bytes | None:
         stream = igzip_lib.IgzipDecompressor(self._decompress_flag)
         # The library allocates all that it is allowed, so start from a likely size.
         likely = 6 * len(payload) + 256

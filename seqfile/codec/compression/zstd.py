@@ -57,7 +57,7 @@ class Zstd(Codec):
             except self.failures as error:
                 raise self._damaged(error) from None
 
-    def _decompress_small(self, payload: Buffer, limit: int) -> bytes | None:
+    def _decompress_usual(self, payload: Buffer, limit: int) -> bytes | None:
         if 0 < zstandard.frame_content_size(payload) <= limit:
             return self._contexts.decompressor.decompress(payload, allow_extra_data=False)
         return None
