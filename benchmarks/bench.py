@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import harness, peers, reads, trees
-from tests.cluster import USER, Cluster, tools
+from tests.cluster import SUPERUSER, USER, Cluster, tools
 
 ROOT = Path(__file__).parents[1]
 
@@ -112,7 +112,7 @@ class Bench(contextlib.ExitStack):
 
     def remove(self, dest):
         if "://" in dest:
-            self.cluster.webhdfs("DELETE", dest, "DELETE", recursive="true")
+            self.cluster.webhdfs("DELETE", dest, "DELETE", user=SUPERUSER, recursive="true")
         elif os.path.isdir(dest):
             shutil.rmtree(dest)
         else:

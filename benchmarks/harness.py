@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 MB = 1_000_000
+_PARENT_FIELD, _RESIDENT_PAGES_FIELD = 1, 21  # In /proc/PID/stat, counted from after the name.
 
 # Linux starts a child's peak memory at its parent's, so commands are timed from this small process.
 _STOPWATCH = """
@@ -120,20 +121,27 @@ def time_process(command, **options):
         return Timing(float(seconds), peak, output.read_text(errors="replace"))
 
 
-def _watch_memory(leader):
-    """Wait for a session's leader, and return the most memory that the rest held at one time."""
-    peak = 0
-    while True:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            leader.wait(0.2)
-            return peak
-        resident = 0
-        for statm in Path("/proc").glob("[0-9]*/statm"):
-            pid = int(statm.parent.name)
+def _watch_memory(ancestor):
+    """Wait for a process, and return the most memory that its descendants held at one time."""
+    peak, family, strangers = 0, {ancestor.pid}, set()
+    while ancestor.poll() is None:
+        time.sleep(0.05)
+        pages = 0
+        pids = (
+            {int(name) for name in os.listdir("/proc") if name.isdigit()}
+            if sys.platform == "linux"
+            else set()
+        )
+        for pid in sorted(pids - strangers - {ancestor.pid}):
             with contextlib.suppress(OSError):  # It may end while we look.
-                if pid != leader.pid and os.getsid(pid) == leader.pid:
-                    resident += int(statm.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-        peak = max(peak, resident)
+                fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+                if pid in family or int(fields[_PARENT_FIELD]) in family:
+                    family.add(pid)
+                    pages += int(fields[_RESIDENT_PAGES_FIELD])
+                else:
+                    strangers.add(pid)
+        peak = max(peak, pages * os.sysconf("SC_PAGE_SIZE"))
+    return peak
 
 
 def median(measure, runs=3):

@@ -44,14 +44,15 @@ def listing(bench):
             writer.add(f"day-{number // 1000:04}/event-{number:07}.json", b"{}")
     index = max(trees.walk(Path(archive, "_index")), key=lambda path: Path(path).stat().st_size)
 
-    peer = bench.measure_reading(peers.program("decode_avro", index))
+    pages = bench.measure_reading(peers.program("decode_pages", index))
+    peer = bench.measure_reading(peers.program("list_with_fastavro", index))
     ours = bench.measure_reading(peers.program("list_members", archive))
     command = bench.measure_reading(seqpack("list", archive))
-    # The index may hold folders too.
-    counts = (min(int(peer.output), members), int(ours.output), command.output.count(".json"))
+    counts = (int(peer.output), int(ours.output), command.output.count(".json"))
     checks.require_equal(counts, (members,) * 3, "listing")
-    name = "decoding the index with fastavro"
-    yield compare(f"List {members:,} members", ours, name, peer, 1.5, at_most=True)
+    work, name = f"List {members:,} members", "fastavro alone, decoding the index into tuples"
+    yield compare(work, ours, name, peer, 1.5, at_most=True)
+    yield compare(work, ours, "fastavro alone, leaving the pages packed", pages, at_most=True)
     yield compare(f"`seqpack list` {members:,} members", command, name, peer, at_most=True)
 
 

@@ -4,7 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from tests.cluster import tools
+from tests.cluster import SUPERUSER, tools
 from tests.cluster.configuration import write_configuration
 from tests.cluster.deployment import java_command
 
@@ -22,7 +22,9 @@ def dfs(*arguments):
 
 
 def put(tree, dest, *flags):
-    return dfs("-put", *flags, tree.path, dest)
+    # -p keeps each file's owner, which only the superuser may do.
+    user = ["env", f"HADOOP_USER_NAME={SUPERUSER}"] if "-p" in flags else []
+    return [*user, *dfs("-put", *flags, tree.path, dest)]
 
 
 def java_packer(tree, dest, compression="none"):

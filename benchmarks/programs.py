@@ -46,11 +46,25 @@ def hdfs_upload(source, http_url, path, threads):
     client.upload(path, source, n_threads=int(threads))
 
 
-def decode_avro(path):
+def decode_pages(path):
     import fastavro
 
     with open(path, "rb") as file:
         print(sum(1 for _ in fastavro.reader(file)))
+
+
+def list_with_fastavro(path):
+    """The least that gets a name, size, time and mode for each member out of an index's pages."""
+    from array import array
+
+    import fastavro
+
+    def members(page):
+        numbers = array("q", page["size"]), array("q", page["mtime_ns"]), array("i", page["mode"])
+        return zip(page["name"].decode().split("\0"), *numbers, strict=True)
+
+    with open(path, "rb") as file:
+        print(sum(1 for page in fastavro.reader(file) if page["kind"] == "file" for _ in members(page)))
 
 
 def list_members(url):
