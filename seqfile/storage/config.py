@@ -117,8 +117,11 @@ def hdfscli_alias(name: str) -> tuple[str, list[str], dict[str, Any]] | None:
         problem = error.strerror
     if problem:
         raise UsageError(f"cannot read {path}: {problem}")
-    name = name or parser.get("global", "default.alias", fallback="")
+    default = "" if name else parser.get("global", "default.alias", fallback="")
+    name = name or default
     section = next((parser[s] for s in (f"{name}.alias", f"{name}_alias") if s in parser), None)
+    if section is None and default:
+        raise UsageError(f"default.alias in {path} is {default!r}, but there is no section [{default}.alias]")
     if section is None:
         return None
     urls = [url.strip() for url in section.get("url", "").split(";") if url.strip()]

@@ -202,6 +202,7 @@ def _default_file_system(conf: Mapping[str, str]) -> tuple[str, str]:
 
 
 def _no_default(example: str) -> UsageError:
-    return UsageError(
-        f"the URL names no NameNode, and HADOOP_CONF_DIR gives no HDFS as fs.defaultFS; write {example}"
-    )
+    sources = "fs.defaultFS in HADOOP_CONF_DIR"
+    if "webhdfs" in example:
+        sources += " or default.alias in ~/.hdfscli.cfg"
+    return UsageError(f"the URL names no NameNode, and none is set by {sources}; write {example}")

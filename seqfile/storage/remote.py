@@ -213,11 +213,6 @@ class RemoteStore(Store, Generic[L]):
 
         try:
             return self._retrying(subject, attempt)
-        except errors.UnreachableError:
-            if used:
-                with self.impatient() as store, suppress(errors.Error):
-                    store.remove(used[-1])
-            raise
         except Exception:
             with suppress(Fault):
                 for path in used:

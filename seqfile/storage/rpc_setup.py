@@ -64,10 +64,17 @@ def client_spec(endpoint: Endpoint) -> ClientSpec:
 
         return ClientSpec(url, conf, environment, Token(settings.token).as_file(service))
     if settings.proxy_user:
-        environment |= {"HADOOP_PROXY_USER": settings.proxy_user, "HADOOP_TOKEN_FILE_LOCATION": ""}
-    return ClientSpec(
-        url, conf, environment, None, settings.principal, settings.keytab, settings.ticket_cache
-    )
+        environment["HADOOP_PROXY_USER"] = settings.proxy_user
+    if settings.proxy_user or settings.keytab or settings.ticket_cache:
+        environment["HADOOP_TOKEN_FILE_LOCATION"] = ""  # Its token would come first.
+    if settings.principal:
+        return ClientSpec(
+            url, conf, environment, None, settings.principal, settings.keytab, settings.ticket_cache
+        )
+    if settings.keytab or settings.ticket_cache:  # hdfs-native takes these only together with a principal.
+        environment["KRB5_CLIENT_KTNAME"] = settings.keytab or ""
+        environment["KRB5CCNAME"] = settings.ticket_cache or "MEMORY:seqpack"
+    return ClientSpec(url, conf, environment, None)
 
 
 def listens(host: str, port: int) -> bool:

@@ -18,7 +18,6 @@ from seqfile.storage.faults import PERHAPS_ABSENT, PLAINLY_ABSENT, Fault, Leg, r
 from seqfile.storage.web_sockets import Adapter, NotConnected, Sockets
 
 _CONNECT_TIMEOUT = 10.0
-_LONGEST_ERROR = 1 << 20
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
 _NETWORK_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError, OSError)
 
@@ -179,7 +178,7 @@ class WebLink(Client):  # type: ignore[misc]
 
         with suppress(ValueError, KeyError, TypeError):
             remote = response.json()["RemoteException"]
-            return refusal(remote["exception"], clean(remote.get("message") or "")[:_LONGEST_ERROR], *paths)
+            return refusal(remote["exception"], clean(remote.get("message") or ""), *paths)
         if b"Hadoop IPC port" in response.content:
             address = origin.partition("://")[2]
             return Fault(

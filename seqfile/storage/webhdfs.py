@@ -202,7 +202,6 @@ class WebHdfsStore(RemoteStore[WebLink]):
             self._change(call, path, *values)
 
     def _append(self, path: str, content: Iterator[bytes]) -> None:
-        # Nothing is taken from `content` unless a DataNode is there to receive it.
         self._upload("append", path, content)
 
     def _change(self, call: str, path: str, *arguments: Any) -> None:

@@ -70,6 +70,7 @@ def test_other_identities(secured, open_secured, monkeypatch, tmp_path):
     assert owner(proxy_user=OTHER_USER) == OTHER_USER
     lose_ticket(secured, monkeypatch)
     assert owner(principal=OTHER_USER, keytab=secured.keytab) == OTHER_USER
+    assert open_secured(keytab=secured.keytab).put("f")  # The keytab's first principal.
     assert owner(ticket_cache=secured.kinit(OTHER_USER, tmp_path / "ticket")) == OTHER_USER
     with pytest.raises(errors.UsageError, match="Kerberos decides"):
         owner(user=OTHER_USER)
