@@ -21,3 +21,16 @@ def html_table(caption: str, rows: Iterable[Sequence[str]], heads: Sequence[str]
         '<div class="tex2jax_ignore mathjax_ignore">'
         f"<p><b>{escape(printable(caption))}</b></p><table>{head}<tbody>{body}</tbody></table></div>"
     )
+
+
+def html_bars(bars: Iterable[tuple[str, float, str]]) -> str:
+    """Progress bars, each from a label, a fraction and a line of text."""
+    from html import escape
+
+    cells = "".join(
+        f'<span>{escape(label)}</span><progress value="{fraction:.3f}" max="1" style="width:100%"></progress>'
+        f"<span>{escape(text)}</span>"
+        for label, fraction, text in bars
+    )
+    layout = "display:grid;grid-template-columns:max-content 14em auto;gap:0.2em 0.8em;align-items:center"
+    return f'<div style="{layout};font-variant-numeric:tabular-nums">{cells}</div>'
