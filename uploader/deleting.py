@@ -93,7 +93,8 @@ class _Remover:
                 raise SkippedError(STILL_OPEN)
             if not is_equal:
                 raise Error("differs from its copy, so it is kept; overwrite=True replaces the copy")
-            self._store.remove(path)
+            if not self._store.remove_unchanged(path, status):
+                raise SkippedError(_CHANGED)
         except FATAL:
             raise
         except NotFoundError:

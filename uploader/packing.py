@@ -122,7 +122,7 @@ def pack(
 def _default_archive(folder: SourceFolder) -> str:
     if not posixpath.basename(folder.root):
         raise UsageError(f"{folder.url} has no folder above it, so say where the archive goes")
-    if folder.store.is_boundary(folder.root):
+    if folder.store.find(folder.root) and folder.store.is_boundary(folder.root):
         raise UsageError(
             f"{folder.url} is the root of an encryption zone, and an archive beside it would lie outside the "
             "zone; say where the archive goes"

@@ -16,7 +16,7 @@ from seqfile.archive.index import container_header, encode_pages, encode_part_in
 from seqfile.archive.listing import UNKNOWN_MODE, Entry, Listing
 from seqfile.archive.manifest import Part
 from seqfile.archive.modes import PRIVATE, folder_mode
-from seqfile.archive.names import sorted_bytewise
+from seqfile.archive.names import printable, sorted_bytewise
 from seqfile.archive.part_reader import PartSource
 from seqfile.archive.part_writer import PartFormat, PartWriter, StagedPart
 from seqfile.archive.survey import Survey, read_part_index, survey
@@ -168,6 +168,11 @@ class Builder:
             )
         ]
         if content:
+            logger.warning(
+                "%s is too large for a record and is stored as %s, where plain readers will miss it",
+                printable(files.names[0]),
+                content,
+            )
             self.store.make_folder(join(self.root, layout.LARGE_FOLDER), self._mode)
             moves.append((staged.content, content))
         if self.store.is_local:

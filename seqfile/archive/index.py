@@ -15,7 +15,6 @@ from typing import Any
 
 import fastavro
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from seqfile.archive.content import checksum, runs
 from seqfile.archive.listing import Listing
@@ -103,7 +102,7 @@ def decode_page(data: bytes, page: Page, where: str) -> Listing:
         stored: Any = fastavro.schemaless_reader(block, "bytes", None)
         plain = isal_zlib.decompressobj(_RAW_DEFLATE).decompress(stored, PAGE_LIMIT)
         return _entries(fastavro.schemaless_reader(io.BytesIO(plain), _schema(), None), page)
-    except (ValueError, EOFError, IndexError, OverflowError, IsalError) as error:
+    except (ValueError, EOFError, IndexError, OverflowError, isal_zlib.error) as error:  # type: ignore[misc]
         raise CorruptError(
             f"{where}: the index page at {page.offset} is damaged: {error}. {SALVAGE_ADVICE}",
             path=where,

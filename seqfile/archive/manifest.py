@@ -127,6 +127,7 @@ def _validated(document: dict[str, Any]) -> Manifest:
     _require(len({part.number for part in manifest.parts}) == len(manifest.parts), "it lists a part twice")
     live = {part.name for part in manifest.parts}
     _require(live.isdisjoint(manifest.retired), "it retires a part that it uses")
+    _require(manifest.index_start <= PAGE_LIMIT, "its index's header is too long")
     end = 0
     for page in manifest.file_pages + manifest.folder_pages:
         _require(page.offset == end, "its pages do not follow each other")
@@ -140,10 +141,9 @@ def _part(
     _require(
         layout.PART.fullmatch(name) and layout.part_number(name) == number < 2**31, "a part has a bad name"
     )
+    _require(_count(length) < 2**62, "a part is too long")
     _require(content in ("", layout.large_path(name)), "a large file has a bad name")
-    return Part(
-        number, name, _count(length), _count(records), _count(checksum), bytes.fromhex(header), content
-    )
+    return Part(number, name, length, _count(records), _count(checksum), bytes.fromhex(header), content)
 
 
 def _page(first: str, entries: int, offset: int, length: int, checksum: int) -> Page:

@@ -87,15 +87,16 @@ class PartSource(Source):
     def _read_span(self, entries: Listing) -> list[Content]:
         first, last = entries[0], entries[-1]
         try:
-            with self._blaming(first):
-                part = self._part(first)
-                if len(entries) == 1 and self._streams(first, part):
-                    return [Streamed(first, partial(self._pieces, first))]
-                length = last.position + last.length - first.position
-                data = memoryview(self.store.read(self._path(part), first.position, length))
-                decoder = Decoder(self._header(part))
+            part = self._part(first)
+            if len(entries) == 1 and self._streams(first, part):
+                return [Streamed(first, partial(self._pieces, first))]
+            length = last.position + last.length - first.position
+            data = memoryview(self.store.read(self._path(part), first.position, length))
+            decoder = Decoder(self._header(part))
         except FATAL:
             raise
+        except (CorruptError, NotFoundError) as error:
+            return [Failure(entry.name, self._damage(entry, error)) for entry in entries]
         except Error as error:
             return [Failure(name, error) for name in entries.names]
         is_block = self._header(part).compression == "BLOCK"
@@ -210,15 +211,14 @@ class PartSource(Source):
     def _blaming(self, entry: Entry) -> Iterator[None]:
         try:
             yield
-        except NotFoundError:
-            raise self._damage(entry, Error("the part is missing")) from None
-        except CorruptError as error:
+        except (CorruptError, NotFoundError) as error:
             raise self._damage(entry, error) from None
 
     def _damage(self, entry: Entry, error: Error) -> CorruptError:
         part = self.parts.get(entry.part)
         where = self.store.url(self._path(part) if part else self.root)
-        message = f"{where}, byte {entry.position}: {printable(entry.name)} is damaged: {error}"
+        cause = "the part is missing" if isinstance(error, NotFoundError) else error
+        message = f"{where}, byte {entry.position}: {printable(entry.name)} is damaged: {cause}"
         return CorruptError(message, path=where, offset=entry.position, members=[entry.name])
 
 

@@ -109,6 +109,7 @@ class FolderSource(Source):
                     raise StoreError(f"{self.store.url(path)}: is not a regular file any more")
                 entries.sizes[row], entries.mtimes[row] = before.size, clamp_time(before.mtime_ns)
                 if before.size > WHOLE_LIMIT:
+                    self.store.read(path, 0, 1)  # A refusal that came later would cost the part around it.
                     return Streamed(entries[row], partial(self._pieces, entries[row]))
                 data = self.store.read(path, 0, before.size + 1)
                 if len(data) == before.size and is_unchanged(entries[row], self.store.status(path)):

@@ -66,7 +66,7 @@ def scan(job: Job, store: Store, root: str, *, avoid: str | None = None) -> Tree
         listed, level = job.keep(parallel_map(scanner.read, level, workers=workers, abort=job.abort)), []
         for contents in listed:
             tree.files.extend(contents.files)
-            tree.links.update(contents.links)
+            tree.links.update(set(contents.links).difference(problem.name for problem in contents.problems))
             doubtful += contents.doubtful
             level += contents.folders
             if contents.entry:

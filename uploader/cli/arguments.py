@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 
 _ALIASES = {"zip": "pack", "unzip": "unpack"}
 _EPILOG = (
-    "A location is a local path or a URL: hdfs://, webhdfs://, swebhdfs://, http(s)://.../webhdfs/v1/..., or, to "
-    "read from, any that fsspec knows. HZip's command lines work too: "
-    "seqpack -Dhzip.delete=true zip hdfs:///logs"
+    "A location is a local path or a URL: hdfs://, webhdfs://, swebhdfs://, "
+    "http(s)://.../webhdfs/v1/..., or, to read from, any that fsspec knows. "
+    "HZip's command lines work too: seqpack -Dhzip.delete=true zip hdfs:///logs"
 )
 
 

@@ -40,6 +40,7 @@ def apply_properties(texts: list[str], command: str, options: dict[str, Any]) ->
         if key == "hzip.delete":
             if _switch(name, value) and command in ("pack", "unpack", "upload"):
                 options.setdefault("delete", True)
+                _require_one_meaning(options.get("source") or options["archive"])
         elif key in ("hzip.combine", "hzip.compression", *_PART_COUNT):
             if command == "pack":
                 options.setdefault(*_pack_option(key, value))
@@ -60,6 +61,19 @@ def apply_properties(texts: list[str], command: str, options: dict[str, Any]) ->
                 else f"spark.hadoop.{name}"
             ] = value
     return spark
+
+
+def _require_one_meaning(location: str) -> None:
+    """HZip took a bare path to be on the cluster, and we take it to be local. Never delete on a guess."""
+    from seqfile.storage.config import hadoop_conf
+    from seqfile.storage.options import Settings
+
+    default = hadoop_conf(Settings()).get("fs.defaultFS", "file:")
+    if ":/" not in location and not default.startswith("file:"):
+        raise UsageError(
+            f"HZip would delete {location} on the cluster, and seqpack takes a bare path to be local; "
+            "start it with hdfs:// or file://"
+        )
 
 
 def _pack_option(key: str, value: str) -> tuple[str, object]:
