@@ -1,0 +1,180 @@
+"""Folders on the local disk or on HDFS, written and read without seqpack, so that they can judge it."""
+
+import os
+import random
+import shutil
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+MTIME = 1_600_000_000_123  # Milliseconds, which every store can hold.
+
+
+class Node(NamedTuple):
+    content: bytes | None  # None for a folder.
+    mode: int
+    mtime_ms: int
+
+
+def sample_tree(files=12, seed=0):
+    """Names and contents, with None for an empty folder, and every kind of file that other tools lose."""
+    chance = random.Random(seed)
+    tree = {
+        "_SUCCESS": b"",
+        ".env": b"KEY=1\n",
+        "empty.dat": b"",
+        "hollow": None,
+        "img/zeros.bin": b"\0a\0\0b\0\0\0",
+        "logs/crlf.csv": b"a,b\r\n1,2\r\n",
+    }
+    for number in range(files):
+        size = chance.randrange(100, 5000)
+        content = chance.randbytes(size) if number % 2 else (b"line %d\n" % number) * (size // 8)
+        tree[f"d{number % 3}/sub{number % 2}/f{number}.bin"] = content
+    return tree
+
+
+def files_of(tree):
+    return {name: content for name, content in tree.items() if content is not None}
+
+
+class Place:
+    """A path that may or may not exist. `url` is how to name it to seqpack."""
+
+    def __truediv__(self, name):
+        return type(self)(f"{self.path}/{name}", *self._rest())
+
+    @property
+    def parent(self):
+        return type(self)(self.path.rpartition("/")[0], *self._rest())
+
+    def _rest(self):
+        return ()
+
+    def files(self):
+        return {name: node.content for name, node in self.snapshot().items() if node.content is not None}
+
+    def names(self):
+        return sorted(name for name in self.snapshot() if name)
+
+
+class LocalPlace(Place):
+    def __init__(self, path):
+        self.path = self.url = str(path)
+
+    def exists(self):
+        return os.path.lexists(self.path)
+
+    def write(self, tree, mtime=MTIME):
+        os.makedirs(self.path, exist_ok=True)
+        for name, content in tree.items():
+            path = Path(self.path, name)
+            (path if content is None else path.parent).mkdir(parents=True, exist_ok=True)
+            if content is not None:
+                path.write_bytes(content)
+                os.utime(path, ns=(mtime * 10**6,) * 2)
+        return self
+
+    def children(self):
+        return os.listdir(self.path)
+
+    def mode(self):
+        return stat.S_IMODE(os.stat(self.path).st_mode)
+
+    def chmod(self, mode):
+        os.chmod(self.path, mode)
+
+    def remove(self):
+        (shutil.rmtree if os.path.isdir(self.path) else os.unlink)(self.path)
+
+    def snapshot(self):
+        nodes = {}
+        for folder, _, names in os.walk(self.path):
+            for path in (folder, *(os.path.join(folder, name) for name in names)):
+                info = os.stat(path)
+                content = None if path is folder else Path(path).read_bytes()
+                nodes[path[len(self.path) + 1 :]] = Node(
+                    content, stat.S_IMODE(info.st_mode), info.st_mtime_ns // 10**6
+                )
+        return nodes
+
+
+@cache
+def _client(url, conf_dir=None):
+    from hdfs_native import Client
+
+    return Client(url, config_dir=conf_dir)
+
+
+class HdfsPlace(Place):
+    def __init__(self, path, cluster, protocol="hdfs"):
+        self.path, self.cluster, self.protocol = path, cluster, protocol
+        self.url = (cluster.hdfs_url if protocol == "hdfs" else cluster.webhdfs_url) + path
+
+    def _rest(self):
+        return self.cluster, self.protocol
+
+    @property
+    def client(self):
+        return _client(self.cluster.hdfs_url, self.cluster.env.get("HADOOP_CONF_DIR"))
+
+    def exists(self):
+        try:
+            self.client.get_file_info(self.path)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def write(self, tree, mtime=MTIME):
+        from hdfs_native import WriteOptions
+
+        def write_one(name):
+            path = f"{self.path}/{name}"
+            if tree[name] is None:
+                self.client.mkdirs(path, 0o755, True)
+                return
+            with self.client.create(path, WriteOptions(block_size=8 << 20, overwrite=True)) as file:
+                file.write(tree[name])
+            self.client.set_times(path, mtime, mtime)
+
+        self.client.mkdirs(self.path, 0o755, True)
+        with ThreadPoolExecutor(48) as pool:
+            list(pool.map(write_one, tree))
+        return self
+
+    def children(self):
+        return [status.path.rpartition("/")[2] for status in self.client.list_status(self.path)]
+
+    def mode(self):
+        return self.client.get_file_info(self.path).permission
+
+    def chmod(self, mode):
+        self.client.set_permission(self.path, mode)
+
+    def remove(self):
+        self.client.delete(self.path, True)
+
+    def snapshot(self):
+        def describe(status):
+            content = None if status.isdir else self.client.read(status.path).read() if status.length else b""
+            return status.path[len(self.path) + 1 :], Node(
+                content, status.permission, status.modification_time
+            )
+
+        if not self.exists():
+            return {}
+        statuses = [self.client.get_file_info(self.path), *self.client.list_status(self.path, True)]
+        with ThreadPoolExecutor(8) as pool:
+            return dict(pool.map(describe, statuses))
+
+
+def new_place(kind, request):
+    """A new, empty folder of the kind "local", "hdfs" or "webhdfs"."""
+    if kind == "local":
+        folder = request.getfixturevalue("tmp_path_factory").mktemp("place")
+        folder.chmod(0o755)
+        return LocalPlace(folder)
+    cluster = request.getfixturevalue("cluster")
+    return HdfsPlace(cluster.new_folder(), cluster, kind)
