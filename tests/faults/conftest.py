@@ -1,0 +1,1 @@
+from tests.place_fixtures import *  # noqa: F403

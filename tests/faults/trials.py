@@ -1,0 +1,84 @@
+"""One fault against one scenario, from the set-up to the last check. The tests and the soak share these."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import threading
+import time
+
+import seqfile
+from tests.faults.injection import failing
+
+NO_RETRIES = {"retry_for": 0}
+
+
+def seqpack_threads():
+    return [thread.name for thread in threading.enumerate() if thread.name.startswith("seqpack")]
+
+
+def count_operations(scenario):
+    with failing() as tally:
+        scenario.run()
+    scenario.check_finished()
+    return tally.operations
+
+
+def inject(scenario, injection, *, change_sources=False, retrying=False):
+    """Fail one operation, and return whether the job got that far. With `retrying`, the job must not fail."""
+    before = seqpack_threads()
+    with failing(injection) as tally:
+        try:
+            scenario.run(storage_options=None if retrying else NO_RETRIES)
+        except seqfile.Error:
+            assert tally.struck
+            assert not retrying, tally.struck
+    try:
+        assert len(seqpack_threads()) <= len(before)
+        if retrying:
+            scenario.check_finished()
+        else:
+            recover(scenario, change_sources=change_sources)
+    except BaseException as error:
+        raise AssertionError(f"{type(scenario).__name__} after {injection} on {tally.struck}") from error
+    return bool(tally.struck)
+
+
+def recover(scenario, *, change_sources=False, **options):
+    scenario.check_interrupted()
+    if change_sources:
+        scenario.change_sources()
+    scenario.rerun(**options)
+    scenario.check_finished()
+
+
+@contextlib.contextmanager
+def running(scenario, **options):
+    """The scenario's call in a process of its own, which has done its imports and is just starting."""
+    job, arguments, own = scenario.call()
+    command = [sys.executable, "-m", "tests.faults.child", json.dumps([job, arguments, {**own, **options}])]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            assert child.stdout.readline() == "ready\n"
+            yield child
+        finally:
+            child.kill()
+
+
+def duration(scenario):
+    with running(scenario) as child:
+        started = time.monotonic()
+        assert json.loads(child.stdout.readline())["outcome"] == "done"
+        return time.monotonic() - started
+
+
+def kill(scenario, delay, *, change_sources=False):
+    """`kill -9` the job after `delay` seconds, and return whether it was still running."""
+    with running(scenario) as child:
+        time.sleep(delay)
+        child.kill()
+        was_running = not child.stdout.readline()
+    if not (scenario.source.url.startswith("/") and scenario.target.url.startswith("/")):
+        time.sleep(0.3)  # Requests that were on their way still take effect.
+    recover(scenario, change_sources=change_sources)
+    return was_running
