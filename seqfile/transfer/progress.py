@@ -11,6 +11,7 @@ from seqfile.sizes import format_size
 from seqfile.transfer.report import Report
 
 _REDRAW_SECONDS = 0.1
+_USUAL_TEXT_WIDTH, _WIDEST_PICTURE = 56, 30
 _FILE_WEIGHT = 64 << 10  # A file takes time even when it is empty.
 
 
@@ -101,6 +102,7 @@ def _clock(seconds: float) -> str:
 class _Terminal:
     def __init__(self) -> None:
         self._bars: list[Any] = []
+        self._text_width = _USUAL_TEXT_WIDTH
 
     def draw(self, rows: list[tuple[str, float, str]]) -> None:
         label_width = max(len(label) for label, _, _ in rows)
@@ -109,9 +111,11 @@ class _Terminal:
                 self._bars.append(_new_bar())
             bar = self._bars[position]
             bar.n, bar.desc = fraction, text
-            # A bar of fixed width stays still as the text changes, and gives way on a narrow screen.
-            width = min(max((bar.format_dict["ncols"] or 80) - 74, 4), 30)
-            bar.bar_format = f"{label:{label_width}} {{percentage:3.0f}}%|{{bar:{width}}}| {{desc}}"
+            # The picture keeps its width as the text changes, and gives way to the text on a narrow screen.
+            self._text_width = max(self._text_width, len(text))
+            room = (bar.format_dict["ncols"] or 79) - label_width - self._text_width - len(" 100%|| ")
+            picture = f"|{{bar:{min(room, _WIDEST_PICTURE)}}}|" if room > 2 else ""
+            bar.bar_format = f"{label:{label_width}} {{percentage:3.0f}}%{picture} {{desc}}"
             bar.refresh()
 
     def close(self) -> None:

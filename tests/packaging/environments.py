@@ -1,0 +1,77 @@
+"""Python environments apart from the one that runs the tests."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.cluster import MissingToolError, tools
+
+CHECKOUT = Path(__file__).parents[2]
+OLDEST_PYTHON, NEWEST_PYTHON = "3.10", "3.13"
+
+
+def uv(*arguments, **options):
+    try:
+        from uv import find_uv_bin
+    except ImportError:
+        raise MissingToolError("install uv (pip install '.[dev]')") from None
+    return tools.run(find_uv_bin(), "--quiet", "--no-config", *arguments, **options)
+
+
+def find_python(version):
+    """An interpreter of this minor version, from the PATH, pyenv or uv."""
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    for found in pyenv.glob(f"versions/{version}.*/bin/python"):
+        return found
+    try:
+        return Path(uv("python", "find", "--system", "--no-python-downloads", version).strip())
+    except RuntimeError:
+        raise MissingToolError(f"install Python {version} (uv python install {version})") from None
+
+
+class Environment:
+    """A virtual environment. Its commands run outside the checkout, and see nothing of ours."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.python = self.folder / "bin" / "python"
+
+    @classmethod
+    def create(cls, folder, *requirements, python=sys.executable):
+        uv("venv", "--relocatable", "--allow-existing", "--python", python, folder)
+        environment = cls(folder)
+        if requirements:
+            environment.install(*requirements)
+        return environment
+
+    def install(self, *requirements):
+        uv("pip", "install", "--python", self.python, *requirements)
+
+    @property
+    def env(self):
+        """The variables of a shell in which it is active."""
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK_")}
+        # Without bytecode, every start of a new environment's Python would compile its libraries again.
+        for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+            inherited.pop(name, None)
+        path = os.pathsep.join([str(self.python.parent), os.environ["PATH"]])
+        return {**inherited, "PATH": path, "VIRTUAL_ENV": str(self.folder)}
+
+    def run(self, *command, cwd=None, check=True, **variables):
+        words = [str(word) for word in command]
+        options = {"cwd": cwd or self.folder, "env": {**self.env, **variables}}
+        done = subprocess.run(words, capture_output=True, text=True, **options)
+        assert not (check and done.returncode), f"{words}:\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
+        return done
+
+
+def copy_checkout(folder):
+    """The files that a commit of the working tree would hold."""
+    listed = tools.run(tools.find("git"), "ls-files", "-z", "-co", "--exclude-standard", cwd=CHECKOUT)
+    for name in filter(None, listed.split("\0")):
+        if (CHECKOUT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, folder / name)
+    return folder

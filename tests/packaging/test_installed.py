@@ -1,0 +1,165 @@
+"""seqpack as users get it: installed from a wheel or a git URL, and run outside the checkout."""
+
+import re
+import sys
+import zipfile
+
+import pytest
+
+from tests.cluster import tools
+from tests.conftest import _unless_missing
+from tests.docs.pages import blocks_of_kind
+from tests.ecosystem.driver import spark_environment
+from tests.ecosystem.scenarios import FILES, make_tree, read_tree
+from tests.packaging.environments import (
+    CHECKOUT,
+    NEWEST_PYTHON,
+    OLDEST_PYTHON,
+    Environment,
+    copy_checkout,
+    find_python,
+    uv,
+)
+
+THROUGH_FSSPEC = """
+import fsspec, sys
+with fsspec.open("hz://day1/1.txt::" + sys.argv[1]) as file:
+    assert file.read() == b"line 1\\n"
+"""
+WITH_EXTRAS = """
+import gssapi, seqfile, sys
+from extract import verify
+from pyspark.sql import SparkSession
+with seqfile.open(sys.argv[1]) as reader:
+    print(reader.to_arrow().num_rows, verify(sys.argv[1], spark=SparkSession.builder.getOrCreate()).files)
+"""
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    with _unless_missing():
+        folder = copy_checkout(tmp_path_factory.mktemp("repository"))
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
+        tools.run("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    """Built by way of the source distribution, as a release is."""
+    folder = tmp_path_factory.mktemp("dist")
+    with _unless_missing():
+        uv("build", "--python", sys.executable, "--out-dir", folder, repository)
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="module")
+def plain(wheel, tmp_path_factory):
+    with _unless_missing():
+        return Environment.create(tmp_path_factory.mktemp("plain"), wheel)
+
+
+def run_main_job(environment, folder, url, **variables):
+    make_tree(folder / "source")
+    environment.run("seqpack", "pack", "source", f"{url}/x.hz", cwd=folder, **variables)
+    environment.run("seqpack", "unpack", f"{url}/x.hz", "back", cwd=folder, **variables)
+    assert read_tree(folder / "back") == FILES
+
+
+@pytest.mark.parametrize(
+    ("python", "origin", "extras"),
+    [
+        (OLDEST_PYTHON, "wheel", ""),
+        (NEWEST_PYTHON, "git", ""),
+        (OLDEST_PYTHON, "git", "[arrow,kerberos,spark]"),
+        (NEWEST_PYTHON, "wheel", "[arrow,kerberos,spark]"),
+    ],
+)
+def test_the_main_job(python, origin, extras, wheel, repository, hdfs_url, webhdfs_url, tmp_path):
+    where = wheel.as_uri() if origin == "wheel" else f"git+{repository.as_uri()}"
+    with _unless_missing():
+        if extras:
+            tools.find("krb5-config")
+        environment = Environment.create(
+            tmp_path / "env", f"seqpack{extras} @ {where}", python=find_python(python)
+        )
+    url = hdfs_url if origin == "wheel" else webhdfs_url
+    run_main_job(environment, tmp_path, url)
+    environment.run("python", "-c", THROUGH_FSSPEC, f"{url}/x.hz")
+    if extras:
+        done = environment.run("python", "-c", WITH_EXTRAS, f"{url}/x.hz", **spark_environment(tmp_path))
+        assert done.stdout.split()[-2:] == [str(len(FILES))] * 2
+
+
+def test_the_documented_install_commands(repository, tmp_path):
+    """uv stands in for pip, which would spend minutes on Spark. The shipping test runs pip itself."""
+    from uv import find_uv_bin
+
+    blocks = blocks_of_kind("install")
+    assert blocks, "the README must say how to install"
+    pip = f'pip() {{ "{find_uv_bin()}" --no-config pip "$@"; }}\n'
+    environment = Environment.create(tmp_path / "env")
+    for block in blocks:
+        environment.run("bash", "-euo", "pipefail", "-c", pip + block.code, cwd=repository)
+    run_main_job(environment, tmp_path, tmp_path)
+
+
+def test_the_wheel_holds_three_typed_packages(wheel):
+    with zipfile.ZipFile(wheel) as file:
+        names = [name for name in file.namelist() if ".dist-info/" not in name]
+    packages = ("extract", "seqfile", "uploader")
+    sources = [path for name in packages for path in (CHECKOUT / name).rglob("*.py")]
+    expected = [
+        *(str(path.relative_to(CHECKOUT)) for path in sources),
+        *(f"{name}/py.typed" for name in packages),
+    ]
+    assert sorted(names) == sorted(expected)
+
+
+def test_the_tested_pythons_are_the_claimed_ones():
+    project = (CHECKOUT / "pyproject.toml").read_text()
+    claimed = re.findall(r"Python :: (3\.\d+)", project)
+    assert (claimed[0], claimed[-1]) == (OLDEST_PYTHON, NEWEST_PYTHON)
+    assert f'requires-python = ">={OLDEST_PYTHON}"' in project
+
+
+@pytest.mark.parametrize(
+    ("command", "extra"),
+    [
+        (["python", "-c", "import extract; extract.read_archive(None, 'x.hz')"], "spark"),
+        (["seqpack", "verify", "x.hz", "--spark"], "spark"),
+        (["python", "-c", "import seqfile; seqfile.open('x.hz').to_arrow()"], "arrow"),
+    ],
+)
+def test_a_missing_extra_gives_the_install_command(plain, tmp_path, command, extra):
+    plain.run("seqpack", "pack", make_tree(tmp_path / "x", {"a": b""}))
+    last_line = plain.run(*command, cwd=tmp_path, check=False).stderr.splitlines()[-1]
+    assert re.search(rf"pip install .*\[{extra}\]", last_line)
+
+
+def test_a_secured_cluster_asks_for_the_kerberos_extra(plain, kerberos_cluster):
+    command = [
+        "seqpack",
+        "list",
+        f"{kerberos_cluster.webhdfs_url}/x.hz",
+        f"-oca_file={kerberos_cluster.ca_file}",
+    ]
+    assert re.search(
+        r"pip install .*\[kerberos\]", plain.run(*command, check=False, **kerberos_cluster.env).stderr
+    )
+
+
+def test_a_users_own_extract_py_does_not_break_the_library(plain, tmp_path):
+    (tmp_path / "extract.py").write_text("raise SystemExit('the wrong extract was imported')")
+    make_tree(tmp_path / "source")
+    code = "import seqfile, uploader; seqfile.Archive(uploader.pack('source').url).extractall('back')"
+    plain.run("python", "-c", f"{code}; uploader.upload('back', 'copy')", cwd=tmp_path)
+    assert read_tree(tmp_path / "copy") == FILES
+
+
+def test_a_users_own_extract_py_does_not_break_the_command(plain, tmp_path):
+    (tmp_path / "extract.py").write_text("raise SystemExit('the wrong extract was imported')")
+    run_main_job(plain, tmp_path, tmp_path, PYTHONPATH=str(tmp_path))
+    plain.run("python", "-m", "uploader", "verify", "x.hz", cwd=tmp_path)
