@@ -18,7 +18,7 @@ demo: $(VENV)/.base
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
 	$(BIN)/seqpack pack "$(DEMO_SOURCE)" $(DEMO)/files.hz
 	$(BIN)/seqpack list $(DEMO)/files.hz > $(DEMO)/list.txt
-	head $(DEMO)/list.txt
+	tail $(DEMO)/list.txt
 	$(BIN)/seqpack unpack $(DEMO)/files.hz $(DEMO)/restored
 	diff -r "$(DEMO_SOURCE)" $(DEMO)/restored
 	@echo "Every file came back identical. The archive is $(DEMO)/files.hz."

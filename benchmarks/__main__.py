@@ -110,15 +110,20 @@ def _run(name, bench, path):
 
 
 def _write_docs(runs):
-    results = [
-        result for name in BENCHMARKS if name in runs for result in harness.from_json(runs[name]["results"])
-    ]
+    """The codec has many rows, so it gets tables of its own and the chart shows the rest."""
+    results = {name: harness.from_json(runs[name]["results"]) for name in BENCHMARKS if name in runs}
+    codec = results.pop("codec", [])
+    jobs = [result for found in results.values() for result in found]
     before, start, rest = PAGE.read_text(encoding="utf-8").partition(MARKERS[0])
     _, end, after = rest.partition(MARKERS[1])
     if not end:
         sys.exit(f"{PAGE} needs the lines {' and '.join(MARKERS)}")
-    PAGE.write_text(f"{before}{start}\n{harness.markdown(results)}{end}{after}", encoding="utf-8")
-    CHART.write_text(chart.svg(results), encoding="utf-8")
+    sections = {"Jobs": jobs, "The codec": codec}
+    tables = "".join(
+        f"\n### {title}\n\n{harness.markdown(found)}" for title, found in sections.items() if found
+    )
+    PAGE.write_text(f"{before}{start}\n{tables}\n{end}{after}", encoding="utf-8")
+    CHART.write_text(chart.svg(jobs), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Draws each row that has a target as a bar of its speed-up, on a logarithmic axis."""
+"""Draws each row that aims at a speed-up as a bar, on a logarithmic axis."""
 
 import math
 from xml.sax.saxutils import escape
@@ -11,8 +11,8 @@ _TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 def svg(results):
-    rows = [row for row in results if isinstance(row, Row) and row.target is not None]
-    values = [1, *(row.speedup for row in rows), *map(_wanted_speedup, rows)]
+    rows = [row for row in results if isinstance(row, Row) and row.target is not None and not row.at_most]
+    values = [1, *(row.speedup for row in rows), *(row.target for row in rows)]
     low, high = math.log10(min(values) / 1.6), math.log10(max(values) * 1.1)
     bottom = _TOP + len(rows) * _ROW_HEIGHT
 
@@ -30,7 +30,7 @@ def svg(results):
     for position, row in enumerate(rows):
         y = _TOP + position * _ROW_HEIGHT
         start, end = sorted((x(1), x(row.speedup)))
-        target, colour = x(_wanted_speedup(row)), _MET if row.met else _MISSED
+        target, colour = x(row.target), _MET if row.met else _MISSED
         shapes += [
             _text(12, y + 14, row.work),
             _text(12, y + 27, f"beside {row.peer}", _FAINT, size=11),
@@ -42,10 +42,6 @@ def svg(results):
     return "\n".join(
         [f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif">', *shapes, "</svg>\n"]
     )
-
-
-def _wanted_speedup(row):
-    return 1 / row.target if row.at_most else row.target
 
 
 def _text(x, y, text, colour=_INK, size=12, anchor="start"):
