@@ -28,9 +28,9 @@ RUNS = 3
 # The speed-ups wanted for writing and for reading.
 TARGETS = {"none": (1, 1), "gzip": (5, 2), "snappy": (2, 2), "lz4": (2, 2), "bzip2": (2, 2)}
 # Megabytes of values and most records in a run, chosen so that Java's longest take about half a second.
-AMOUNTS = {"none": 128, "gzip": 16, "deflate": 16, "snappy": 64, "lz4": 64, "bzip2": 4, "zstd": 32}
-MOST_RECORDS = 500_000
-MOST_SINGLE_RECORDS = {"gzip": 40_000, "deflate": 40_000, "bzip2": 500, "zstd": 50_000}
+AMOUNTS = {"none": 128, "gzip": 12, "deflate": 8, "snappy": 64, "lz4": 64, "bzip2": 4, "zstd": 32}
+MOST_RECORDS = 200_000
+MOST_SINGLE_RECORDS = {"gzip": 30_000, "deflate": 20_000, "bzip2": 250, "zstd": 50_000}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,10 +3,13 @@
 import gzip
 import io
 import itertools
+import struct
 import tempfile
 import tracemalloc
 import zlib
+from functools import partial
 
+import cramjam
 import pytest
 
 import seqfile
@@ -88,7 +91,7 @@ def test_noise_streams_without_a_spool(compression, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("compression", "make"), [("none", noise), ("gzip", noise), ("gzip", text), ("lz4", text)]
+    ("compression", "make"), [("none", noise), ("gzip", noise), ("gzip", text), ("lz4", text), ("lz4", noise)]
 )
 def test_large_values_pass_in_bounded_memory(compression, make):
     encoder, decoder = coders(compression)
@@ -150,6 +153,19 @@ def test_several_streams_in_one_value(compression):
     empty = bytes(8)
     reader = helpers.reader(encoder.header.to_bytes() + 3 * record + empty)
     assert [value for _, value in reader.raw()] == [2 * text(100)] * 3 + [b""]
+
+
+@pytest.mark.parametrize("compression", ["snappy", "lz4"])
+def test_a_chunk_from_a_writer_with_a_larger_buffer(compression):
+    value = text(3 * MIB)
+    compress = {
+        "snappy": cramjam.snappy.compress_raw,
+        "lz4": partial(cramjam.lz4.compress_block, store_size=False),
+    }
+    chunk = bytes(compress[compression](value))
+    record = struct.pack(">4i", len(chunk) + 8, 0, len(value), len(chunk)) + chunk
+    _, decoder = coders(compression)
+    assert b"".join(decoder.large([record])[1]) == decoder.record(record)[1] == value
 
 
 @helpers.three_layouts

@@ -95,14 +95,22 @@ class _Chunked(Codec):
                 size = source.int32()
                 if not 0 < size <= _LARGEST_CHUNK:
                     raise self._damaged(f"a chunk declares {size} bytes")
-                chunk = source.take(size)
-                room = memoryview(bytearray(min(left, _LARGEST_CHUNK, self._most_ratio * size)))
-                try:
-                    size = self._decompress_into(chunk, room)
-                except self.failures as error:
+                piece = self._decompress_chunk(source.take(size), left)
+                left -= len(piece)
+                yield piece
+
+    def _decompress_chunk(self, chunk: bytes, left: int) -> bytes:
+        """An LZ4 chunk does not say what it inflates to, so the room grows from Hadoop's usual size."""
+        most = min(left, _LARGEST_CHUNK, self._most_ratio * len(chunk))
+        size = 2 * _CHUNK_SIZE
+        while True:
+            room = memoryview(bytearray(min(size, most)))
+            try:
+                return bytes(room[: self._decompress_into(chunk, room)])
+            except self.failures as error:
+                if size >= most:
                     raise self._damaged(error) from None
-                left -= size
-                yield bytes(room[:size])
+            size *= 4
 
     def _decompress_usual(self, payload: Buffer, limit: int) -> bytes | None:
         view, at, done = memoryview(payload), 0, 0
