@@ -19,13 +19,13 @@ _LISTED = 1000
 _SAMPLE_SIZE = 1 << 16
 _ADVICE: dict[type[errors.Error], str] = {
     errors.AuthenticationError: "Run kinit, or correct the credentials in the storage options.",
-    errors.AccessError: "Act as a user who may (the option user, or HADOOP_USER_NAME), or pick another folder.",
+    errors.AccessError: "Act as a user who may (the option user, or HADOOP_USER_NAME), or go elsewhere.",
     errors.FullError: "Free some space, or have the quota raised.",
     errors.MissingExtraError: "Install the package that is named.",
     errors.UsageError: "Correct the location or the storage options.",
 }
 _ADVICE_BY_LEG = {
-    "resolve": "Check the host, the port and the scheme, and that the server runs and no firewall is between.",
+    "resolve": "Check the host, the port and the scheme, that the server runs, and any firewall.",
     "list": "Check the path.",
     "write": "Check that the cluster has left safe mode, and that its DataNodes can be reached from here.",
     "read back": "Check the DataNodes, and any proxy on the way to them.",

@@ -56,9 +56,12 @@ def delegate_rpc(store: RpcStore) -> Iterator[Store]:
     if not endpoint.wants_kerberos or endpoint.settings.token or os.environ.get("HADOOP_TOKEN_FILE_LOCATION"):
         yield store
     elif twin := endpoints.web_twin(endpoint):
-        with WebHdfsStore(twin) as web, _with_token(web) as secured:
-            with type(store)(endpoint._replace(settings=secured.settings), store.reached) as delegate:
-                yield delegate
+        with (
+            WebHdfsStore(twin) as web,
+            _with_token(web) as secured,
+            type(store)(endpoint._replace(settings=secured.settings), store.reached) as delegate,
+        ):
+            yield delegate
     else:
         logger.warning(
             "%s: executors need Kerberos tickets of their own, since a delegation token comes over WebHDFS; "
@@ -137,7 +140,7 @@ def _leads_to_same_cluster(rpc: Store, endpoint: Endpoint) -> bool:
         logger.info("staying with WebHDFS: %s", str(error))
         return False
     # A name such as localhost may mean another cluster here.
-    with WebHdfsStore(endpoint.with_settings(timeout=_PROBE_TIMEOUT, retry_for=0)) as web:
-        with suppress(errors.UnreachableError):
-            return rpc.same_tree(web)
+    hurried = endpoint.with_settings(timeout=_PROBE_TIMEOUT, retry_for=0)
+    with WebHdfsStore(hurried) as web, suppress(errors.UnreachableError):
+        return rpc.same_tree(web)
     return True

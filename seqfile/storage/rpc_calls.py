@@ -3,24 +3,45 @@
 from __future__ import annotations
 
 import asyncio
-import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
 from typing import Any
 
-from hdfs_native import AsyncClient, WriteOptions
+from hdfs_native import AsyncClient, Client, WriteOptions
 
-from seqfile import errors
 from seqfile.storage import hdfs_rules
-from seqfile.storage.faults import Fault, refusal
+from seqfile.storage.faults import Fault
+from seqfile.storage.rpc_errors import NO_RUNTIME, translate
 from seqfile.storage.rpc_messages import ClientSpec
 from seqfile.storage.store import Attributes, Status
 
 _KEEP = (1 << 64) - 1  # Java's -1, which leaves a time as it is.
 _PAGE = 1000
+_MOST_THREADS = 1024  # Far above any use, since a thread on a silent connection is never given back.
 _CONNECTING = 64  # DataNodes reset connections that arrive in larger bursts.
 _READERS = 32
 _NATIVE_CLOSE_PAUSE = 0.5
+
+
+_threads = ThreadPoolExecutor(_MOST_THREADS)
+
+
+def _on_thread(function: Callable[..., Any], *arguments: Any) -> asyncio.Future[Any]:
+    return asyncio.wrap_future(_threads.submit(function, *arguments))
+
+
+class _BlockingFile:
+    """A reader or writer of the blocking client, with the methods of an asynchronous one."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(self._file, name)
+        return method if name == "file_length" else partial(_on_thread, method)
 
 
 class Calls:
@@ -30,15 +51,36 @@ class Calls:
         self._spec = spec
         self._open: dict[int, Any] = {}
         self._connecting = asyncio.Semaphore(_CONNECTING)
-        self._clients: list[Any] = []  # Dropping one would stop its threads under the files that it has open.
-        self._connected_at: float | None = None
+        self._needs_keys = False
+        # By kind and turn. Dropping an old one would stop its threads under the files that it has open.
+        self._clients: dict[tuple[type, int], Any] = {}
+        self._turn = 0
+        self._turned_at = 0.0
+
+    def _connected(self, kind: type) -> Any:
+        if (kind, self._turn) not in self._clients:
+            self._clients[kind, self._turn] = _new_client(kind, self._spec, self._turn)
+        return self._clients[kind, self._turn]
 
     @property
     def _client(self) -> Any:
-        if self._connected_at is None:
-            self._clients.append(_new_client(self._spec, len(self._clients)))
-            self._connected_at = time.monotonic()
-        return self._clients[-1]
+        return self._connected(AsyncClient)
+
+    async def _open_file(self, how: str, path: str, *options: Any) -> Any:
+        """Only the blocking client can ask a key server, so it takes over once an encrypted file is met."""
+        if not self._needs_keys:
+            try:
+                return await getattr(self._client, how)(path, *options)
+            except BaseException as error:
+                if NO_RUNTIME not in str(error).replace(path, ""):
+                    raise
+            self._needs_keys = True
+            if how == "create":  # The empty file is there already.
+                await self.delete(path, False)
+        return await self._open_blocking(how, path, *options)
+
+    async def _open_blocking(self, how: str, path: str, *options: Any) -> _BlockingFile:
+        return _BlockingFile(await _on_thread(getattr(self._connected(Client), how), path, *options))
 
     def forget_all(self) -> None:
         """Drop what a store has left open."""
@@ -51,18 +93,19 @@ class Calls:
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:  # A panic in Rust is no Exception.
-            return _translate(error, [path for path in arguments if isinstance(path, str)])
+            return translate(error, [path for path in arguments if isinstance(path, str)])
 
     async def reconnect(self, waited: float) -> None:
         """Give up on a connection that has gone silent, and try the next NameNode first."""
-        if self._connected_at and self._connected_at <= time.monotonic() - waited / 2:  # Not a newer one.
-            self._connected_at = None
+        if self._turned_at <= time.monotonic() - waited / 2:  # Else another call has just seen to it.
+            self._turn += 1
+            self._turned_at = time.monotonic()
 
     async def status(self, path: str) -> Status:
         return _describe(await self._client.get_file_info(path), path.rpartition("/")[2])
 
     async def is_zone_root(self, path: str) -> bool | None:
-        """Ask to move an entry onto its own folder, which cannot succeed. None if the refusal does not tell."""
+        """Ask to move an entry onto its own folder, which always fails. None if that does not tell."""
         async for entry in self._client.list_status(path, False):
             if entry.path == path:
                 return False
@@ -72,24 +115,22 @@ class Calls:
 
     async def next_page(self, handle: int, path: str) -> tuple[list[Status], bool]:
         """Some entries, and whether more may follow."""
-        if handle not in self._open:
-            self._open[handle] = self._client.list_status(path, False)
-        page, start = [], len(path.rstrip("/")) + 1
-        async for entry in self._open[handle]:
-            page.append(_describe(entry, entry.path[start:]))
-            if len(page) == _PAGE:
-                return page, True
-        return page, False
+        if handle not in self._open:  # The blocking client lists many times faster.
+            self._open[handle] = self._connected(Client).list_status(path, False)
+        entries = islice(self._open[handle], _PAGE)
+        page = await _on_thread(list, entries)
+        start = len(path.rstrip("/")) + 1
+        return [_describe(entry, entry.path[start:]) for entry in page], len(page) == _PAGE
 
     async def read(self, handle: int, path: str, offset: int, length: int) -> bytes:
         if handle not in self._open:
-            self._open[handle] = await self._client.read(path)
+            self._open[handle] = await self._open_file("read", path)
         reader = self._open[handle]
         length = min(length, reader.file_length() - offset)  # Asking for more would panic.
         return await _read_exactly(reader, offset, length) if length > 0 else b""
 
     async def read_whole(self, path: str) -> bytes:
-        reader = await self._client.read(path)
+        reader = await self._open_file("read", path)
         return await _read_exactly(reader, 0, reader.file_length()) if reader.file_length() else b""
 
     async def read_many(self, paths: Sequence[str], timeout: float) -> list[bytes | Fault | None]:
@@ -135,7 +176,7 @@ class Calls:
         self._open[handle] = await self._create(path, attributes, block_size)
 
     async def reopen(self, handle: int, path: str) -> None:
-        self._open[handle] = await self._client.append(path)
+        self._open[handle] = await self._open_blocking("append", path)
 
     async def write(self, handle: int, path: str, data: bytes) -> None:
         await self._open[handle].write(data)
@@ -148,7 +189,7 @@ class Calls:
 
     async def _create(self, path: str, attributes: Attributes, block_size: int | None) -> Any:
         mode = hdfs_rules.creation_mode(attributes)
-        return await self._client.create(path, WriteOptions(block_size, None, mode, False, False))
+        return await self._open_file("create", path, WriteOptions(block_size, None, mode, False, False))
 
     async def _finish(
         self, writer: Any, path: str, size: int, attributes: Attributes | None, latency: float
@@ -167,7 +208,7 @@ class Calls:
         closing, heard = asyncio.ensure_future(writer.close()), False
         pause = max(latency, 0.004)
         try:
-            while size and pause < _NATIVE_CLOSE_PAUSE / 2:
+            while size and not isinstance(writer, _BlockingFile) and pause < _NATIVE_CLOSE_PAUSE / 2:
                 await asyncio.wait([closing], timeout=pause)
                 if closing.done():
                     break
@@ -200,7 +241,7 @@ class Calls:
     async def is_leased(self, path: str) -> bool:
         """Ask to create a file that exists. The refusal is of one kind if it is open, and another if not."""
         try:
-            writer = await self._client.create(path, WriteOptions(None, None, 0o600, False, False))
+            writer = await self._open_blocking("create", path, WriteOptions(None, None, 0o600, False, False))
         except (FileExistsError, RuntimeError) as error:
             leased = hdfs_rules.LEASE_HELD in str(error).replace(path, "")
             if leased or isinstance(error, FileExistsError):
@@ -229,7 +270,7 @@ class Calls:
         await self._client.set_owner(path, owner, group)
 
 
-def _new_client(spec: ClientSpec, turn: int) -> Any:
+def _new_client(kind: type, spec: ClientSpec, turn: int) -> Any:
     """A client that tries the NameNodes in an order which each `turn` moves on by one."""
     conf = dict(spec.conf)
     for key, value in spec.conf.items():
@@ -237,7 +278,7 @@ def _new_client(spec: ClientSpec, turn: int) -> Any:
             names = value.replace(",", " ").split() or [""]
             conf[key] = ",".join(names[turn % len(names) :] + names[: turn % len(names)])
     # The configuration has been read already, so the folder is one that holds none.
-    return AsyncClient(
+    return kind(
         spec.url,
         conf,
         __file__,
@@ -266,41 +307,3 @@ def _describe(entry: Any, name: str) -> Status:
         0,
         entry.blocksize or 0,
     )
-
-
-_STRING = r'"((?:[^"\\]|\\.)*)"'
-_ESCAPE = r"\\u\{(\w+)\}|\\(.)"
-_BUILT_IN: Mapping[type[BaseException], str] = {
-    FileNotFoundError: "FileNotFoundException",
-    FileExistsError: "FileAlreadyExistsException",
-}
-
-
-def _translate(error: BaseException, paths: Sequence[str]) -> Fault:
-    if isinstance(error, Fault):
-        return error
-    text = str(error)
-    if java_class := _BUILT_IN.get(type(error)):
-        return refusal(java_class, "no such file or folder" if text in paths else text, *paths)
-    # The rest is Rust's debug form of an error: Kind("text", "more text").
-    kind = text.partition("(")[0]
-    strings = [re.sub(_ESCAPE, _unescape, string) for string in re.findall(_STRING, text)] or [text]
-    if kind in ("RPCError", "FatalRPCError"):
-        return refusal(strings[0], strings[-1], *paths)
-    if kind in ("SASLError", "GSSAPIError", "NoSASLMechanism"):
-        return Fault(f"Kerberos failed; is there a ticket (kinit)? {strings[-1]}", errors.AuthenticationError)
-    if (
-        isinstance(error, OSError)
-        or kind in ("IOError", "DataTransferError")
-        or "complete file in time" in text
-    ):
-        return Fault(strings[-1], doubtful=True)
-    if kind == "ChecksumError":
-        return Fault("a checksum does not match", suspect=True)
-    if "no reactor running" in text:  # How it panics where it means to wait after a round of NameNodes.
-        return Fault("no NameNode is active")
-    return Fault(strings[-1] or type(error).__name__, errors.StoreError)
-
-
-def _unescape(match: re.Match[str]) -> str:
-    return chr(int(match[1], 16)) if match[1] else {"n": "\n", "t": "\t", "r": "\r"}.get(match[2], match[2])

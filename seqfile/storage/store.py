@@ -112,7 +112,7 @@ class Store(ABC):
 
     @abstractmethod
     def make_folder(self, path: str, mode: int) -> None:
-        """Create `path` with exactly `mode`, and missing parents with the default. One that exists is kept."""
+        """Create `path` with exactly `mode`, and missing parents with the default. If there, it is kept."""
 
     @abstractmethod
     def remove(self, path: str) -> None:

@@ -182,8 +182,8 @@ class WebLink(Client):  # type: ignore[misc]
         if b"Hadoop IPC port" in response.content:
             address = origin.partition("://")[2]
             return Fault(
-                f"{address} is the NameNode's RPC port, so write hdfs://{address}, or give webhdfs:// its web "
-                "port (often 9870)",
+                f"{address} is the NameNode's RPC port, so write hdfs://{address}, or give webhdfs:// its "
+                "web port (often 9870)",
                 final=True,
             )
         text = clean(f"{origin} answered HTTP {status} {response.reason}")

@@ -89,7 +89,7 @@ class WebHdfsStore(RemoteStore[WebLink]):
         return (_describe(entry, entry["pathSuffix"]) for entry in page)
 
     def _first_step(self, operation: str, path: str, **parameters: Any) -> Response:
-        """Ask the NameNode where content goes or comes from. It goes on naming a dead DataNode for minutes."""
+        """Ask the NameNode for a DataNode. Unless told not to, it names a dead one for minutes."""
         shunned = [host for host, when in list(self._shunned.items()) if time.monotonic() - when < _SHUN_FOR]
         if shunned:
             with suppress(Fault):

@@ -210,6 +210,20 @@ def test_each_reply_of_a_write_may_be_lost(proxied, proxy, call):
     assert place.store.read_many([place / "small", place / "large"]) == [b"content", DATA]
 
 
+@pytest.mark.parametrize("protocol", ["hdfs"])
+def test_connections_that_drop_under_load(proxied, proxy):
+    """This can deadlock hdfs-native, which must then cost no more than a retry."""
+    place = proxied()
+    contents = {f"{number:03}": os.urandom(100) for number in range(120)}
+    with ThreadPoolExecutor(48) as pool:
+        paths = pool.map(place.put, contents, contents.values())
+        for _ in range(8):
+            time.sleep(0.1)
+            proxy.drop()
+        assert place.store.read_many(list(paths)) == list(contents.values())
+    assert place.names() == list(contents)
+
+
 def test_a_listing_resumes_where_it_broke(proxied, proxy, protocol):
     place = proxied()
     names = [
@@ -260,6 +274,16 @@ def test_interrupt_releases_every_call(proxied, proxy, state):
     with pytest.raises(errors.CancelledError):
         store.status(path)
     store.close()
+    assert not own_threads()
+
+
+def test_ctrl_c_during_a_stalled_call(proxied, proxy):
+    place = proxied(timeout=1000)
+    place.names()
+    proxy.stall()
+    with later(0.3, lambda: os.kill(os.getpid(), signal.SIGINT)), pytest.raises(KeyboardInterrupt):
+        place.put("f")
+    place.store.close()
     assert not own_threads()
 
 

@@ -67,7 +67,7 @@ def test_small_files_get_small_blocks_and_large_ones_do_not(remote):
     assert block_size("large", 4096, 200 * MIB) == 128
 
 
-def test_publishing_a_small_file_takes_five_calls(at, cluster, hdfs_url):
+def test_publishing_a_small_file_makes_no_spare_calls(at, cluster, hdfs_url):
     place = at(hdfs_url)
     place.put("warm")
     with cluster.counting_calls() as calls:
@@ -139,7 +139,9 @@ def test_same_tree_and_encryption_zones(at, cluster, encrypted_cluster, tmp_path
         paths = ["/user/etl", zone, f"{zone}/plain", f"{zone}/nested"]
         assert list(map(store.is_boundary, paths)) == [False, True, False, True]
         store.publish(f"{zone}/{number}", b"secret", DATED, prefix=f"{zone}/_")
-        assert [reader.read(f"{zone}/{number}") for reader in theirs] == [b"secret"] * 2
+        store.append(f"{zone}/{number}", b"s")
+        fresh = at(other.hdfs_url, conf_dir=other.conf_dir, conf={"unshared": number}).store
+        assert [reader.read(f"{zone}/{number}") for reader in (*theirs, fresh)] == [b"secrets"] * 3
 
 
 def test_a_cluster_with_a_larger_minimum_block(at):
@@ -180,10 +182,10 @@ def test_an_unclosed_store_leaves_no_thread(url, user):
 
 def test_executors_take_rpc_when_they_can_reach_it(at, cluster, encrypted_cluster, webhdfs_url):
     def on_executor(**options):
-        with at(webhdfs_url, **options).store.delegated() as delegate:
-            with pickle.loads(pickle.dumps(delegate)) as store:
-                store.status("/user")
-                return type(store)
+        client = at(webhdfs_url, **options).store
+        with client.delegated() as delegate, pickle.loads(pickle.dumps(delegate)) as store:
+            store.status("/user")
+            return type(store)
 
     assert on_executor() is RpcStore
     assert on_executor(user=OTHER_USER) is RpcStore
