@@ -33,4 +33,4 @@ def html_bars(bars: Iterable[tuple[str, float, str]]) -> str:
         for label, fraction, text in bars
     )
     layout = "display:grid;grid-template-columns:max-content 14em auto;gap:0.2em 0.8em;align-items:center"
-    return f'<div style="{layout};font-variant-numeric:tabular-nums">{cells}</div>'
+    return f'<div style="{layout};padding:0.3em 1ch;font-variant-numeric:tabular-nums">{cells}</div>'

@@ -179,9 +179,9 @@ def _describe(name: str, member: Member | None) -> Info:
 
 
 class ChainLink(AbstractFileSystem):  # type: ignore[misc]
-    """Lets `swebhdfs://` and `viewfs://` follow `hz://`, since fsspec refuses a protocol it does not know."""
+    """Lets `swebhdfs://` follow `hz://`, since fsspec refuses a protocol it does not know."""
 
-    protocol = ("swebhdfs", "viewfs")
+    protocol = "swebhdfs"
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         raise UsageError("fsspec knows this protocol only as the place of an archive, after hz://NAME::")
@@ -195,11 +195,13 @@ def _unchain(path: Any, protocol: str | None, options: dict[str, Any]) -> tuple[
     """The archive's URL and storage options, from the pieces that fsspec has cut a chain into."""
     if protocol in (None, "file", "local"):
         return path, {}
-    if protocol in ChainLink.protocol or (protocol in ("http", "https") and "/webhdfs/v1" in path):
+    if protocol == ChainLink.protocol or (protocol in ("http", "https") and "/webhdfs/v1" in path):
         return path, options
-    if protocol not in ("hdfs", "webhdfs"):
+    if protocol not in ("hdfs", "viewfs", "webhdfs"):
         return (path if "://" in path else f"{protocol}://{path}"), {"fsspec": options}
-    host, port = options.pop("host", ""), options.pop("port", None)
+    host, port = options.pop("host", None) or "", options.pop("port", None)
+    if ":" in host and "[" not in host and "," not in host:  # An IPv6 address has lost its brackets.
+        host = f"[{host}]"
     # fsspec takes ? and # in a path for a query and a fragment, and puts only the fragment back.
     query, fragment = options.pop("url_query", None), options.pop("url_fragment", None)
     if query is not None:

@@ -19,8 +19,8 @@ Place = tuple[Store, str]
 _SHIPPING_ADVICE = (
     "Either install it in that Python on every node, or name a Python that has it in PYSPARK_PYTHON (in "
     "local mode, {driver}), or ship it. To ship it, in seqpack's checkout on a machine like the nodes run "
-    "`pip install --target libs . pandas pyarrow && tar -cf libs.tar -C libs .`, then start Spark with "
-    "`--conf spark.archives=libs.tar#libs --conf spark.executorEnv.PYTHONPATH=libs`. "
+    "`pip install --target libs . pandas pyarrow && tar -cf libs.tar libs`, then start Spark with "
+    "`--conf spark.archives=libs.tar#shipped --conf spark.executorEnv.PYTHONPATH=shipped/libs`. "
     "--py-files cannot carry compiled dependencies"
 )
 

@@ -45,29 +45,36 @@ class Report:
     dry_run: bool = False
 
     def __str__(self) -> str:
+        others = "".join(f", {count:,} {what}" for what, count in self._other_counts().items())
+        noun = "file" if self.files == 1 else "files"
+        return (
+            f"{self._title()}: {self.files:,} {noun}, {format_size(self.bytes)}{others}, {self.seconds:.1f} s"
+        )
+
+    def _other_counts(self) -> dict[str, int]:
         counts = {
             "unchanged": self.unchanged,
             "deleted": self.deleted,
             "skipped": len(self.skipped),
             "failed": len(self.failed),
         }
-        others = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
-        noun = "file" if self.files == 1 else "files"
-        return (
-            f"{self._title()}: {self.files:,} {noun}, {format_size(self.bytes)}{others}, {self.seconds:.1f} s"
-        )
+        return {what: count for what, count in counts.items() if count}
 
-    def _title(self) -> str:
-        return f"{self.job}{' (dry run)' if self.dry_run else ''} {self.url}"
+    def _title(self, link: str = " ") -> str:
+        return f"{self.job}{' (dry run)' if self.dry_run else ''}{link}{self.url}"
 
     def _repr_html_(self) -> str:
-        rows = [("files", f"{self.files:,}"), ("size", format_size(self.bytes))]
-        if self.stored_bytes:
-            rows.append(("stored", format_size(self.stored_bytes)))
-        rows += [(what, f"{count:,}") for what in ("unchanged", "deleted") if (count := getattr(self, what))]
-        rows.append(("time", f"{self.seconds:.1f} s"))
-        for what, problems in (("skipped", self.skipped), ("failed", self.failed)):
-            rows += [(what, f"{name}: {reason}") for name, reason in problems[:_SHOWN_PROBLEMS]]
-            if len(problems) > _SHOWN_PROBLEMS:
-                rows.append((what, f"… and {len(problems) - _SHOWN_PROBLEMS:,} more"))
-        return html_table(self._title(), rows)
+        cells = {"files": f"{self.files:,}", "size": format_size(self.bytes)}
+        if self.stored_bytes not in (0, self.bytes):
+            cells["sent" if self.job == "upload" else "stored"] = format_size(self.stored_bytes)
+        cells.update((what, f"{count:,}") for what, count in self._other_counts().items())
+        cells["time"] = f"{self.seconds:.1f} s"
+        title = self._title(" " if self.job == "verify" else " → ")
+        tables = [html_table(title, [list(cells.values())], list(cells))]
+        for what, problems in (("failed", self.failed), ("skipped", self.skipped)):
+            rows: list[tuple[str, str]] = list(problems[:_SHOWN_PROBLEMS])
+            if len(problems) > len(rows):
+                rows.append((f"… and {len(problems) - len(rows):,} more", ""))
+            if rows:
+                tables.append(html_table(what, rows, ("name", "reason")))
+        return "".join(tables)

@@ -68,7 +68,9 @@ class _Classic(Session):
 
     @property
     def slots(self) -> int:
-        return max(int(self._context.defaultParallelism), 2)
+        # Dynamic allocation starts with few executors, and adds more only for tasks that are waiting.
+        can_grow = self._spark.conf().get("spark.dynamicAllocation.enabled", "").lower() == "true"
+        return max(int(self._context.defaultParallelism), _UNKNOWN_SLOTS if can_grow else 2)
 
     def label_thread(self, tag: str) -> None:
         self._spark.setLocalProperties(self._properties.clone())

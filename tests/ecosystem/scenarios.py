@@ -165,6 +165,7 @@ def _beside_a_job_of_the_user(spark, local):
         action()
         assert labels() == before
 
+    earlier = _our_threads()
     with ThreadPoolExecutor(2) as pool:
         other = pool.submit(user_job)
         try:
@@ -174,7 +175,11 @@ def _beside_a_job_of_the_user(spark, local):
         finally:
             open(release, "w").close()
         assert other.result() == 7
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("seqpack")]
+    assert _our_threads() <= earlier
+
+
+def _our_threads():
+    return {thread for thread in threading.enumerate() if thread.name.startswith("seqpack")}
 
 
 def a_cancel_stops_only_its_own_jobs(spark, url, local):

@@ -42,12 +42,19 @@ def fs(archive):
 
 @pytest.mark.parametrize("place", ["tmp_path", "hdfs_url", "webhdfs_url"])
 def test_pandas_reads_a_member(request, source, place):
-    name = "x #1 %41.hz" if place == "hdfs_url" else "x ?1 #2 %41.hz"
+    name = "x [1] %41.hz" if place == "hdfs_url" else "x ?1 #2 %41.hz"
     url = f"{request.getfixturevalue(place)}/{name}"
     pack(source, url, include="a/")
     assert pandas.read_csv(f"hz://a/b.csv::{url}")["y"].tolist() == [2, 4]
     assert pandas.read_csv("hz://a/b.csv", storage_options={"fo": url})["y"].tolist() == [2, 4]
     assert [file.path for file in fsspec.open_files(f"hz://**/*.csv::{url}")] == ["a/b.csv", "a/deep/c.csv"]
+
+
+def test_the_default_cluster(source, cluster, monkeypatch):
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(cluster.conf_dir))
+    url = f"hdfs://{cluster.new_folder()}/x.hz"
+    pack(source, url, include="a/")
+    assert len(pandas.read_csv(f"hz://a/b.csv::{url}")) == 2
 
 
 def test_storage_options_reach_the_store(source, cluster, certificates):
@@ -60,7 +67,8 @@ def test_storage_options_reach_the_store(source, cluster, certificates):
             assert len(pandas.read_csv(f"hz://a/b.csv::{url}", storage_options=given)) == 2
     with pytest.raises(PermissionError):
         pandas.read_csv(f"hz://a/b.csv::{cluster.hdfs_url}{path}")
-    assert len(pandas.read_csv(f"hz://a/b.csv::{cluster.hdfs_url.replace('://', '://guest@')}{path}")) == 2
+    as_owner = {"user": OTHER_USER}
+    assert len(pandas.read_csv(f"hz://a/b.csv::{cluster.hdfs_url}{path}", storage_options=as_owner)) == 2
     with pytest.raises(seqfile.UsageError, match="unknown storage option 'usr'"):
         fsspec.filesystem("hz", fo=url, usr="x")
 

@@ -80,7 +80,10 @@ def test_the_check_says_what_to_do_where_executors_lack_the_package(master, bare
     assert f"{bare.python}3 says: No module named 'seqfile'" in advice
     commands, session = blocks_of_kind("shipping")
     assert " && ".join(commands.code.splitlines()) in advice
-    for name, value in (("spark.archives", "libs.tar#libs"), ("spark.executorEnv.PYTHONPATH", "libs")):
+    for name, value in (
+        ("spark.archives", "libs.tar#shipped"),
+        ("spark.executorEnv.PYTHONPATH", "shipped/libs"),
+    ):
         assert f'.config("{name}", "{value}")' in session.code and f"--conf {name}={value}" in advice
 
 
@@ -91,7 +94,7 @@ def shipped(folder, master):
     checkout = copy_checkout(folder / "checkout")
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     env = {**driver_env(checkout), "PATH": path}
-    tools.run("bash", "-ec", commands.code, cwd=checkout, env={**env, "PIP_NO_COMPILE": "0"})
+    tools.run("bash", "-ec", commands.code, cwd=checkout, env={**env, "PIP_COMPILE": "0"})
     shutil.rmtree(checkout / "libs")
     with Driver(checkout, env, start=replaced(session.code, {"spark://master:7077": master})) as driver:
         yield driver
