@@ -56,7 +56,9 @@ def read_archive(
         files, _ = catalog.select(job.selection)
         cast(SparkRunner, job.runner).require_access(catalog.store, catalog.path, [reading.__name__])
         source = catalog.source(readers(catalog.store))
-        reader = pack_call(reading.read_contents, (source,), [], partial(lease, spark))
+        # Else an executor that lacks a local folder would take the archive for damaged.
+        witnesses = [(catalog.store, catalog.path)] if catalog.store.is_local else []
+        reader = pack_call(reading.read_contents, (source,), witnesses, partial(lease, spark))
         return cast("DataFrame", reading.members_frame(spark, files, reader, job.runner.slots))
 
 

@@ -12,7 +12,7 @@ from seqfile.storage import Store
 
 # A token's life has a limit that renewing does not lift, so a new DataFrame never starts on an old one.
 _SHARED_FOR_SECONDS = 3600
-_Leases = dict[object, Store]
+_Leases = dict[object, tuple[float, Store]]
 _held: weakref.WeakKeyDictionary[object, tuple[ExitStack, _Leases]] = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
@@ -27,8 +27,7 @@ def lease(session: object, store: Store) -> Store:
             _held[session] = ExitStack(), {}
             weakref.finalize(session, _held[session][0].close)
         stack, leases = _held[session]
-        hour = time.monotonic() // _SHARED_FOR_SECONDS
-        key = (endpoint.root, endpoint.login, repr(tuple(endpoint.settings)), hour)
-        if key not in leases:
-            leases[key] = stack.enter_context(stack.enter_context(copy.copy(store)).delegated())
-        return leases[key]
+        key, now = (endpoint.root, endpoint.login, repr(tuple(endpoint.settings))), time.monotonic()
+        if key not in leases or now - leases[key][0] > _SHARED_FOR_SECONDS:
+            leases[key] = now, stack.enter_context(stack.enter_context(copy.copy(store)).delegated())
+        return leases[key][1]

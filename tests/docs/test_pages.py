@@ -14,7 +14,7 @@ from tests.cluster import SUPERUSER, USER, Gateway, tools
 from tests.cluster.kerberos import REALM
 from tests.docs.pages import PAGES, blocks_of, replaced
 from tests.ecosystem.driver import spark_environment
-from tests.packaging.environments import CHECKOUT
+from tests.packaging.environments import CHECKOUT, module
 
 HOME = f"/user/{USER}"
 SHOWN = {(language, "") for language in ("text", "json", "xml", "ini")}
@@ -65,7 +65,7 @@ class Stage:
         return addresses, {"HADOOP_CONF_DIR": str(cluster.conf_dir)}
 
     def _kerberos(self, code):
-        pytest.importorskip("gssapi", reason="cannot run: pip install '.[kerberos]'")
+        module("gssapi", "kerberos")
         cluster = self._cluster("kerberos_cluster")
         shutil.copy(cluster.ca_file, "ca.pem")
         shutil.copy(cluster.keytab, f"{USER}.keytab")

@@ -8,17 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.cluster import MissingToolError, tools
+from tests.cluster import tools
 from tests.cluster.processes import Server, free_port, listening, wait_until
 from tests.conftest import _unless_missing
 from tests.ecosystem.driver import Driver, spark_environment
-from tests.packaging.environments import CHECKOUT, OLDEST_PYTHON, Environment, find_python
+from tests.packaging.environments import CHECKOUT, OLDEST_PYTHON, Environment, find_python, module
 
 
 @pytest.fixture(scope="session")
 def spark_home(java):
-    pyspark = pytest.importorskip("pyspark") if os.environ.get("CI") != "true" else __import__("pyspark")
-    return Path(pyspark.__file__).parent
+    return Path(module("pyspark").__file__).parent
 
 
 @contextlib.contextmanager
@@ -32,7 +31,6 @@ def serving(command, log, env, port):
         server.kill()
 
 
-@contextlib.contextmanager
 def _spark_35(folder):
     declared = re.search(r"(?s)\ndependencies = \[(.*?)\n\]", (CHECKOUT / "pyproject.toml").read_text())[1]
     needs = [*re.findall('"(.*?)"', declared), "pyspark==3.5.*", "pandas", "pyarrow", "pytest"]
@@ -42,36 +40,30 @@ def _spark_35(folder):
     )
     environment = Environment(built)
     env = {**environment.env, **spark_environment(folder), "PYTHONPATH": str(CHECKOUT)}
-    with Driver(folder, env, environment.python) as driver:
-        yield driver
+    return Driver(folder, env, environment.python)
 
 
-@contextlib.contextmanager
-def _spark_connect(folder, spark_home):
-    try:
-        import grpc  # noqa: F401
-    except ImportError:
-        raise MissingToolError("install Spark Connect's client (pip install '.[dev]')") from None
-    port = free_port()
+@pytest.fixture(scope="module")
+def connect_env(spark_home, tmp_path_factory):
+    """The variables that lead a client to a real Spark Connect server."""
+    module("grpc")
+    folder, port = tmp_path_factory.mktemp("connect"), free_port()
     binding = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": port}
     env = {**os.environ, **spark_environment(folder, **binding), "PYSPARK_PYTHON": sys.executable}
     main = "org.apache.spark.sql.connect.service.SparkConnectServer"
     command = [spark_home / "bin" / "spark-submit", "--class", main, "spark-internal"]
-    client = {**os.environ, "SPARK_REMOTE": f"sc://127.0.0.1:{port}"}
-    with (
-        serving(command, folder / "server.log", {**env, "SPARK_HOME": str(spark_home)}, port),
-        Driver(folder, client) as driver,
-    ):
-        yield driver
+    with serving(command, folder / "server.log", {**env, "SPARK_HOME": str(spark_home)}, port):
+        yield {**os.environ, "SPARK_REMOTE": f"sc://127.0.0.1:{port}"}
 
 
 @pytest.fixture(scope="module", params=["classic", "3.5", "connect"])
-def on_spark(request, spark_home, tmp_path_factory):
+def on_spark(request, java, tmp_path_factory):
     if request.param == "classic":
         spark = request.getfixturevalue("spark")
         yield lambda function, *arguments: function(spark, *arguments)
         return
-    folder = tmp_path_factory.mktemp("driver")
-    kind = _spark_35(folder) if request.param == "3.5" else _spark_connect(folder, spark_home)
-    with _unless_missing(), kind as driver:
+    folder, is_old = tmp_path_factory.mktemp("driver"), request.param == "3.5"
+    with _unless_missing():
+        driver = _spark_35(folder) if is_old else Driver(folder, request.getfixturevalue("connect_env"))
+    with driver:
         yield driver

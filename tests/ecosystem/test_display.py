@@ -12,14 +12,13 @@ import sys
 import termios
 import threading
 
-import pytest
-
 import seqfile
 from extract import unpack, verify
 from seqfile.transfer.progress import Bars
 from seqfile.transfer.report import Problem
+from tests.ecosystem.driver import spark_environment
 from tests.ecosystem.scenarios import FILES, make_tree, read_tree
-from tests.packaging.environments import CHECKOUT
+from tests.packaging.environments import CHECKOUT, module
 from uploader import pack, upload
 
 MARKUP = "<img src=x onerror=alert(1)> & $a$ \x1b[2J"
@@ -105,12 +104,8 @@ def test_tables_keep_names_as_text(tmp_path):
             assert "15 more" in table
 
 
-def test_the_example_notebook_runs(tmp_path, monkeypatch, java):
-    nbclient = pytest.importorskip("nbclient") if os.environ.get("CI") != "true" else __import__("nbclient")
-    import nbformat
-
-    from tests.ecosystem.driver import spark_environment
-
+def test_the_example_notebook_runs(tmp_path, monkeypatch, spark_home):
+    nbclient, nbformat = module("nbclient"), module("nbformat")
     for name, value in spark_environment(tmp_path).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))

@@ -7,9 +7,11 @@ from itertools import pairwise
 import pytest
 
 import seqfile
+from seqfile.frames.leases import lease
 from seqfile.storage import locate
 from seqfile.transfer import spark as spark_runner
 from seqfile.transfer.job import Job
+from tests.packaging.environments import module
 
 
 def _observe(context):
@@ -57,3 +59,20 @@ def test_the_probe_refuses_another_version(spark, tmp_path, monkeypatch):
 def test_the_probe_explains_a_path_that_executors_lack(spark, tmp_path):
     with pytest.raises(seqfile.StoreError, match="every executor shares"), Job("test", spark=spark) as job:
         job.runner.require_access(*locate(tmp_path / "elsewhere"))
+
+
+def test_a_dataframes_token_is_shared_and_ends_with_its_session(kerberos_cluster, monkeypatch):
+    module("gssapi", "kerberos")
+    for name, value in kerberos_cluster.env.items():
+        monkeypatch.setenv(name, value)
+    url, options = kerberos_cluster.webhdfs_url, {"ca_file": kerberos_cluster.ca_file}
+    session, tokens = type("Session", (), {})(), set()
+    for _ in range(2):
+        with locate(url, options)[0] as store:
+            tokens.add(lease(session, store).endpoint.settings.token)
+    (token,) = tokens
+    with locate(url, {**options, "token": token})[0] as store:
+        assert store.status("/").kind == "folder"
+        del session
+        with pytest.raises(PermissionError):
+            store.status("/")

@@ -1,7 +1,10 @@
 """Classic Spark 4 and 3.5, and Spark Connect."""
 
+import sys
+
 import pytest
 
+from tests.cluster import tools
 from tests.ecosystem import scenarios
 
 
@@ -17,3 +20,8 @@ from tests.ecosystem import scenarios
 )
 def test(on_spark, scenario, hdfs_url, tmp_path):
     on_spark(scenario, hdfs_url, tmp_path)
+
+
+def test_the_command_checks_executors_over_connect(connect_env, hdfs_url):
+    shown = tools.run(sys.executable, "-m", "uploader", "check", hdfs_url, "--spark", env=connect_env)
+    assert shown.splitlines()[-1].split()[:2] == ["ok", "executors"]

@@ -19,7 +19,7 @@ from tests.docs.pages import blocks_of_kind, replaced
 from tests.ecosystem import scenarios
 from tests.ecosystem.conftest import serving
 from tests.ecosystem.driver import QUICK_JVM, Driver, spark_environment
-from tests.packaging.environments import Environment, copy_checkout
+from tests.packaging.environments import Environment, copy_checkout, module
 from uploader import pack
 
 PASSWORD = "knox-secret"
@@ -129,9 +129,8 @@ def _with_ticket(spark, env, urls, local, options):
     handler = logging.Handler()
     handler.emit = lambda record: seen.append(handler.format(record))
     renew = delegation._renew
+    os.environ.update(env)  # For good: the DataFrames' token is cancelled as the driver exits.
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in env.items():
-            patch.setenv(name, value)
         patch.setattr(delegation, "_renew", lambda *given: tokens.append(given[1]) or renew(*given))
         patch.setattr(logging.root, "handlers", [handler])
         logging.root.setLevel(logging.DEBUG)
@@ -155,8 +154,8 @@ def _with_ticket(spark, env, urls, local, options):
     return tokens, repr(seen)
 
 
-def test_kerberos_with_executors_that_hold_no_ticket(shipped, folder, kerberos_cluster, tmp_path):
-    pytest.importorskip("gssapi", reason="cannot run: pip install '.[kerberos]'")
+def test_kerberos_with_executors_that_hold_no_ticket(kerberos_cluster, shipped, folder, tmp_path):
+    module("gssapi", "kerberos")
     secured = kerberos_cluster
     urls = [secured.webhdfs_url + secured.new_folder(), secured.hdfs_url + secured.new_folder()]
     tokens, seen = shipped(_with_ticket, secured.env, urls, tmp_path, {"ca_file": secured.ca_file})

@@ -1,5 +1,6 @@
 """Python environments apart from the one that runs the tests."""
 
+import importlib
 import os
 import shutil
 import subprocess
@@ -7,17 +8,23 @@ import sys
 from pathlib import Path
 
 from tests.cluster import MissingToolError, tools
+from tests.conftest import _unless_missing
 
 CHECKOUT = Path(__file__).parents[2]
 OLDEST_PYTHON, NEWEST_PYTHON = "3.10", "3.13"
 
 
+def module(name, extra="dev"):
+    """Import a package that tests need, or treat it as any other missing tool."""
+    with _unless_missing():
+        try:
+            return importlib.import_module(name)
+        except ImportError:
+            raise MissingToolError(f"install {name} (pip install '.[{extra}]')") from None
+
+
 def uv(*arguments, **options):
-    try:
-        from uv import find_uv_bin
-    except ImportError:
-        raise MissingToolError("install uv (pip install '.[dev]')") from None
-    return tools.run(find_uv_bin(), "--quiet", "--no-config", *arguments, **options)
+    return tools.run(module("uv").find_uv_bin(), "--quiet", "--no-config", *arguments, **options)
 
 
 def find_python(version):

@@ -18,6 +18,7 @@ from tests.packaging.environments import (
     Environment,
     copy_checkout,
     find_python,
+    module,
     uv,
 )
 
@@ -27,7 +28,7 @@ with fsspec.open("hz://day1/1.txt::" + sys.argv[1]) as file:
     assert file.read() == b"line 1\\n"
 """
 WITH_EXTRAS = """
-import gssapi, seqfile, sys
+import seqfile, sys
 from extract import verify
 from pyspark.sql import SparkSession
 with seqfile.open(sys.argv[1]) as reader:
@@ -73,15 +74,14 @@ def run_main_job(environment, folder, url, **variables):
     [
         (OLDEST_PYTHON, "wheel", ""),
         (NEWEST_PYTHON, "git", ""),
-        (OLDEST_PYTHON, "git", "[arrow,kerberos,spark]"),
-        (NEWEST_PYTHON, "wheel", "[arrow,kerberos,spark]"),
+        (OLDEST_PYTHON, "git", "[arrow,spark]"),
+        (NEWEST_PYTHON, "wheel", "[arrow,spark]"),
     ],
 )
 def test_the_main_job(python, origin, extras, wheel, repository, hdfs_url, webhdfs_url, tmp_path):
+    """The kerberos extra takes minutes to compile, so it is tested in the tests' own environment only."""
     where = wheel.as_uri() if origin == "wheel" else f"git+{repository.as_uri()}"
     with _unless_missing():
-        if extras:
-            tools.find("krb5-config")
         environment = Environment.create(
             tmp_path / "env", f"seqpack{extras} @ {where}", python=find_python(python)
         )
@@ -95,11 +95,10 @@ def test_the_main_job(python, origin, extras, wheel, repository, hdfs_url, webhd
 
 def test_the_documented_install_commands(repository, tmp_path):
     """uv stands in for pip, which would spend minutes on Spark. The shipping test runs pip itself."""
-    from uv import find_uv_bin
-
     blocks = blocks_of_kind("install")
     assert blocks, "the README must say how to install"
-    pip = f'pip() {{ "{find_uv_bin()}" --no-config pip "$@"; }}\n'
+    program = module("uv").find_uv_bin()
+    pip = f'pip() {{ "{program}" --no-config pip "$@"; }}\n'
     environment = Environment.create(tmp_path / "env")
     for block in blocks:
         environment.run("bash", "-euo", "pipefail", "-c", pip + block.code, cwd=repository)
