@@ -25,6 +25,7 @@ from seqfile.storage.store import Attributes, Body, Status, Store, same_file, te
 
 PIECE_SIZE = 1 << 20
 _IMPATIENT_TIMEOUT = 0.8
+_MOST_USUAL_REPLICAS = 10
 
 
 class Link(Protocol):
@@ -69,6 +70,10 @@ class RemoteStore(Store, Generic[L]):
 
     @abstractmethod
     def _status(self, path: str) -> Status: ...
+
+    @abstractmethod
+    def _usage(self, folder: str) -> tuple[int, int]:
+        """The length of all that is under `folder`, and the space that it is charged for."""
 
     @abstractmethod
     def _entries(self, path: str, after: str) -> Generator[Status, None, None]:
@@ -312,6 +317,16 @@ class RemoteStore(Store, Generic[L]):
     def set_owner(self, path: str, owner: str | None, group: str | None) -> None:
         if owner or group:
             self._changing("set_owner", path, owner or None, group or None)
+
+    def may_hold_open_files(self, folder: str) -> bool:
+        try:
+            length, consumed = self._retrying(folder, lambda: self._usage(folder))
+        except errors.StoreDownError:
+            raise
+        except errors.StoreError:
+            return True
+        # Closed files are charged their length for each replica, and an open block its whole size.
+        return not any(consumed == length * replicas for replicas in range(1, _MOST_USUAL_REPLICAS + 1))
 
     def same_tree(self, other: Store) -> bool:
         if not isinstance(other, RemoteStore):

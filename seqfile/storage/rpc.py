@@ -87,6 +87,10 @@ class RpcStore(RemoteStore[RpcLink]):
         status: Status = self._call("status", path)
         return status
 
+    def _usage(self, folder: str) -> tuple[int, int]:
+        usage: tuple[int, int] = self._call("usage", folder)
+        return usage
+
     @contextmanager
     def _handle(self) -> Iterator[tuple[RpcLink, int]]:
         link = self._link

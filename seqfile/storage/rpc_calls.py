@@ -230,13 +230,17 @@ class Calls:
             if not closing.cancel() and not closing.cancelled():
                 closing.exception()
 
+    async def usage(self, path: str) -> tuple[int, int]:
+        summary = await self._client.get_content_summary(path)
+        return summary.length, summary.space_consumed
+
     async def has_open_block(self, path: str, status: Status) -> bool:
         """Whether the file is charged for one more whole block than it fills, as only an open one is."""
-        summary = await self._client.get_content_summary(path)
-        reserved = status.block_size and (summary.length // status.block_size + 1) * status.block_size
-        if not reserved or not summary.space_consumed or summary.space_consumed % reserved:
+        length, consumed = await self.usage(path)
+        reserved = status.block_size and (length // status.block_size + 1) * status.block_size
+        if not reserved or not consumed or consumed % reserved:
             return False
-        return bool(summary.space_consumed == reserved * (await self._client.get_file_info(path)).replication)
+        return bool(consumed == reserved * (await self._client.get_file_info(path)).replication)
 
     async def is_leased(self, path: str) -> bool:
         """Ask to create a file that exists. The refusal is of one kind if it is open, and another if not."""

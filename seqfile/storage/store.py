@@ -196,6 +196,10 @@ class Store(ABC):
         """Whether a writer is known to hold the file open. Only `may_touch` allows a probe that writes."""
         return False
 
+    def may_hold_open_files(self, folder: str) -> bool:
+        """False if one request shows that no file under `folder` has a block that is being written."""
+        return False
+
     def same_tree(self, other: Store) -> bool:
         """Whether equal paths on both stores may be the same file, as over two protocols to one cluster."""
         return self.url("/") == other.url("/")

@@ -260,6 +260,10 @@ class WebHdfsStore(RemoteStore[WebLink]):
             raise Fault(reason, errors.StoreError)
         raise Fault("already exists", errors.ExistsError)
 
+    def _usage(self, folder: str) -> tuple[int, int]:
+        summary = self._json("get_content_summary", folder, "ContentSummary")
+        return summary["length"], summary["spaceConsumed"]
+
     def being_written(self, path: str, status: Status, *, may_touch: bool) -> bool:
         def attempt() -> bool:
             blocks = self._optional("GET_BLOCK_LOCATIONS", path, "LocatedBlocks", length=1)

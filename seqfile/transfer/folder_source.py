@@ -132,9 +132,7 @@ class FolderSource(Source):
             raise self._unsteady(path)
 
     def _unsteady(self, path: str) -> Error:
-        status = self.store.status(path)
-        # Only an open file can give more bytes than HDFS lists for it.
-        if status.block_size and self.store.read(path, status.size, 1):
+        if self.store.being_written(path, self.store.status(path), may_touch=False):
             return SkippedError(STILL_OPEN)
         return StoreError(f"{self.store.url(path)}: changed while it was being read")
 

@@ -41,6 +41,7 @@ class _Folder(NamedTuple):
     entry: Entry
     real: str
     trail: tuple[str, ...] = ()
+    is_doubtful: bool = True  # Whether files in it may be open for writing.
 
 
 class _Contents(NamedTuple):
@@ -97,10 +98,19 @@ class _Scanner:
     def read(self, folder: _Folder) -> _Contents:
         contents, name = _Contents(folder.entry, Listing(), [], [], [], []), folder.entry.name
         prefix = f"{name}/" if name else ""
+        path = join(self._root, name)
         try:
-            statuses = self._store.list_folder(join(self._root, name))
+            folder = folder._replace(is_doubtful=folder.is_doubtful and self._store.may_hold_open_files(path))
+            statuses = self._store.list_folder(path)
             while chunk := list(islice(statuses, _CHUNK)):
-                self._add_files(contents, prefix, self._sift(contents, folder, prefix, chunk))
+                files = self._sift(contents, folder, prefix, chunk)
+                self._add_files(contents.files, prefix, files)
+                if not self._store.is_local:
+                    contents.doubtful.extend(
+                        (prefix + file.name, file)
+                        for file in files
+                        if folder.is_doubtful or _ends_on_a_block(file)
+                    )
         except FATAL:
             raise
         except Error as error:
@@ -150,7 +160,7 @@ class _Scanner:
         elif name.count("/") >= DEPTH_LIMIT:
             contents.problems.append(Failure(name, Error(f"lies more than {DEPTH_LIMIT} levels deep")))
         elif not self._selection.prunes(name):
-            contents.folders.append(_Folder(_entry(name, status), real, trail))
+            contents.folders.append(_Folder(_entry(name, status), real, trail, folder.is_doubtful))
         return None
 
     def _follow(self, contents: _Contents, name: str, real: str, trail: tuple[str, ...]) -> Status | None:
@@ -176,11 +186,10 @@ class _Scanner:
         if not self._selection.prunes(name) and self._selection.takes(name):
             contents.problems.append(Failure(name, SkippedError(reason)))
 
-    def _add_files(self, contents: _Contents, prefix: str, statuses: list[Status]) -> None:
+    def _add_files(self, files: Listing, prefix: str, statuses: list[Status]) -> None:
         if not statuses:
             return
-        files = contents.files
-        names, _, sizes, mtimes, modes, owners, groups, numbers, block_sizes = zip(*statuses, strict=True)
+        names, _, sizes, mtimes, modes, owners, groups, numbers, _ = zip(*statuses, strict=True)
         files.names += [prefix + name for name in names]
         files.sizes.extend(sizes)
         files.mtimes.extend(
@@ -192,21 +201,22 @@ class _Scanner:
         if self._store.is_local:
             files.positions.extend(number & 0xFFFF_FFFF_FFFF_FFFF for number in numbers)
         files.fill()
-        if any(block_sizes):
-            # HDFS lists a file that is being written by its finished blocks alone.
-            contents.doubtful.extend(
-                (prefix + s.name, s) for s in statuses if s.block_size and not s.size % s.block_size
-            )
 
     def probe(self, file: tuple[str, Status]) -> Failure | None:
         name, status = file
+        may_touch = self._may_touch and _ends_on_a_block(status)
         try:
-            is_open = self._store.being_written(join(self._root, name), status, may_touch=self._may_touch)
+            is_open = self._store.being_written(join(self._root, name), status, may_touch=may_touch)
         except FATAL:
             raise
         except Error:
             return None  # Reading it may still work, and deleting it asks again.
         return Failure(name, SkippedError(STILL_OPEN)) if is_open else None
+
+
+def _ends_on_a_block(status: Status) -> bool:
+    """Whether a writer could hold the file with no block open, which no count of space would show."""
+    return bool(status.block_size) and not status.size % status.block_size
 
 
 def _entry(name: str, status: Status) -> Entry:
