@@ -1,6 +1,7 @@
 """`python -m benchmarks [NAME ...]` runs benchmarks and merges what they find into the saved results."""
 
 import argparse
+import compileall
 import os
 import platform
 import signal
@@ -51,6 +52,8 @@ def main():
     everything = [name for name in BENCHMARKS if name not in ONLY_BY_NAME]
     names = arguments.names or ([] if arguments.docs else everything)
 
+    for package in ("seqfile", "uploader", "extract", "benchmarks"):
+        compileall.compile_dir(ROOT / package, quiet=1)  # As installing a wheel does.
     use_own_clusters_only()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Bench(arguments.scale, arguments.runs) as bench:

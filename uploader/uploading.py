@@ -73,7 +73,7 @@ def upload(
             folder = SourceFolder(job, cast(Location, source), source_options, store, storage_options)
             if relative(folder.place, target) is not None or relative(target, folder.place) is not None:
                 raise _overlap(folder, store.url(root))
-        call = folder.url if folder else getattr(source, "name", None) or getattr(source, "filename", None)
+        call = folder.root if folder else getattr(source, "name", None) or getattr(source, "filename", None)
         sink = FolderSink(job, store, root, call=call, restore=False, rename=rename, many_waves=not folder)
         waves: Iterable[Wave]
         if folder:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
 
 from seqfile.archive.catalog import Catalog, IndexedCatalog
 from seqfile.archive.content import Batch, Content, Failure, Streamed
-from seqfile.archive.listing import UNKNOWN_MODE, UNKNOWN_TIME, Entry, Listing
+from seqfile.archive.listing import UNKNOWN_MODE, UNKNOWN_TIME, Entry, Listing, has_negative
 from seqfile.archive.member_stream import MemberStream
 from seqfile.archive.names import printable
 from seqfile.archive.opening import open_catalog
@@ -47,7 +48,7 @@ class Member(NamedTuple):
 def members_of(entries: Listing) -> Iterator[Member]:
     mtimes: Iterable[int | None] = entries.mtimes
     modes: Iterable[int | None] = entries.modes
-    if UNKNOWN_MODE in entries.modes or UNKNOWN_TIME in entries.mtimes:
+    if has_negative(entries.modes) or has_negative(entries.mtimes):
         mtimes = [None if mtime == UNKNOWN_TIME else mtime for mtime in entries.mtimes]
         modes = [None if mode == UNKNOWN_MODE else mode for mode in entries.modes]
     rows = zip(entries.names, entries.sizes, mtimes, modes, entries.owners, entries.groups, strict=True)
@@ -130,7 +131,11 @@ class Archive:
         return self._items(files.slice(len(files) * worker // workers, len(files) * (worker + 1) // workers))
 
     def _items(self, files: Listing) -> Iterator[tuple[Member, bytes]]:
-        with closing(self.catalog.source(workers=2).read(files)) as contents:
+        # Ctrl-C interrupts the store that threads are reading from, and the Archive must outlive that.
+        with (
+            copy.copy(self.catalog.store) as store,
+            closing(self.catalog.through(store).source(workers=2).read(files)) as contents,
+        ):
             for content in contents:
                 if isinstance(content, Batch):
                     yield from zip(members_of(content.entries), content.contents, strict=True)

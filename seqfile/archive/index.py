@@ -17,7 +17,7 @@ import fastavro
 from isal import isal_zlib
 
 from seqfile.archive.content import checksum, runs
-from seqfile.archive.listing import Listing
+from seqfile.archive.listing import Listing, has_negative
 from seqfile.archive.manifest import (
     PAGE_ENTRIES,
     PAGE_LIMIT,
@@ -116,17 +116,24 @@ def _entries(record: Any, page: Page) -> Listing:
         text = decode_name(record[field])
         if text.count("\0") != page.entries - 1:
             raise ValueError(f"its {field} column has the wrong length")
-        values = text.split("\0")
-        setattr(entries, column, values if field == "name" else list(map(sys.intern, values)))
+        setattr(entries, column, text.split("\0") if field == "name" else _shared_values(text, page.entries))
     for field, column in _NUMBER_COLUMNS.items():
         numbers = getattr(entries, column)
         numbers.frombytes(record[field])
         if len(_little_endian(numbers)) != page.entries:
             raise ValueError(f"its {field} column has the wrong length")
-    if min(entries.sizes) < 0 or min(entries.lengths) < 0:
+    if has_negative(entries.sizes) or has_negative(entries.lengths):
         raise ValueError("it holds a negative size")
     entries.targets = entries.names[:]
     return entries
+
+
+def _shared_values(text: str, count: int) -> list[str]:
+    """Split a column that has few distinct values, and usually one, into strings that are shared."""
+    first = text.partition("\0")[0]
+    if len(text) + 1 == count * (len(first) + 1) and f"{text}\0" == f"{first}\0" * count:
+        return [sys.intern(first)] * count
+    return list(map(sys.intern, text.split("\0")))
 
 
 def _little_endian(numbers: array[int]) -> array[int]:

@@ -25,15 +25,14 @@ from seqfile.archive.content import (
 from seqfile.archive.listing import Listing
 from seqfile.archive.manifest import Part
 from seqfile.archive.names import encode_name, escape_name
-from seqfile.codec import SYNC_INTERVAL, Encoder, Header, encode_vint, new_header
+from seqfile.codec import MAX_VALUE_SIZE, SYNC_INTERVAL, Encoder, Header, encode_vint, new_header
 from seqfile.errors import Error
 from seqfile.sizes import Size, parse_size
 from seqfile.storage import Attributes, Store
 from seqfile.threads import cpu_count, parallel_map, prefetch
 
 DEFAULT_PART_SIZE = 256 << 20
-# A record's length is a signed 32-bit number. The margin is for its key and for data that grows.
-RECORD_LIMIT = 2**31 - 2**25
+RECORD_LIMIT = MAX_VALUE_SIZE - 4  # Less the length that BytesWritable adds.
 _BLOCK_BYTES = 1_000_000
 _SEND_BYTES = 2 << 20
 _READ_AHEAD = 6

@@ -216,6 +216,8 @@ class Job:
         """The report, or the error that failed files call for."""
         self._next_snapshot, self._cancel = 0.0, None
         self.tick()
+        if isinstance(self._progress, Bars):
+            self._progress.close()  # Before a warning is written after it.
         report = self._final_report()
         if report.skipped:
             logger.warning("%s skipped %s", report.job, summarise(report.skipped, len(report.skipped)))

@@ -38,7 +38,7 @@ def sink_for(
         raise UsageError(f"the destination {dest[0].url(dest[1])} is the archive {url}, or lies inside it")
     reserved = relative(dest, archive)
     return FolderSink(
-        job, *dest, call=url, restore=True, rename=rename, reserved=reserved, many_waves=many_waves
+        job, *dest, call=archive[1], restore=True, rename=rename, reserved=reserved, many_waves=many_waves
     )
 
 

@@ -18,7 +18,7 @@ _OPERATIONS = (
     "status list_folder stream stage rename make_folder remove remove_tree set_mtime set_mode set_owner sync"
 )
 # A cluster's stores retry, so there the single attempts fail.
-_ATTEMPTS = "_status _entries _pieces _create _change"
+_ATTEMPTS = "_status _usage _entries _pieces _create _change"
 
 
 class Injection(NamedTuple):
@@ -33,6 +33,7 @@ class Tally:
     def __init__(self):
         self.operations = 0
         self.struck = None
+        self.is_retried = False
 
 
 @contextmanager
@@ -46,6 +47,7 @@ def failing(injection=None):
             tally.operations = max(tally.operations, number + 1)
             if injection and number == injection.number:
                 tally.struck = f"{method.__name__}{arguments[1:3]!r:.200}"
+                tally.is_retried = not isinstance(arguments[0], LocalStore)
                 if injection.after:
                     return True
                 raise error()

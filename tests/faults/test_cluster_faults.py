@@ -79,6 +79,9 @@ def test_failover_by_way_of_two_standbys(ha_cluster, tmp_path, monkeypatch):
     for name, value in ha_cluster.env.items():
         monkeypatch.setenv(name, value)
     jobs = all_jobs(ha_cluster, tmp_path)
+    both = f"webhdfs://{','.join(ha_cluster.addresses('web'))}"
+    for place in [place for job in jobs for place in (job.source, job.target)]:
+        place.url = place.url.replace(ha_cluster.webhdfs_url, both)
     assert run_through(jobs, ha_cluster.deactivate, ha_cluster.failover, outage=2) == 6
 
 
@@ -126,16 +129,16 @@ def test_a_body_that_the_datanode_took_and_dropped_is_sent_again(cluster, tmp_pa
 
 def test_a_slow_network_holds_the_reader_back(cluster, local):
     source = (local / "source").write({f"f{number}": os.urandom(1 << 20) for number in range(150)})
-    opened, lead, cancel, real_open = set(), [], threading.Event(), os.open
+    reads, lead, cancel, read = [], [], threading.Event(), os.read
 
     def watch(report):
         if report.files:
             threading.Event().wait(0.3)  # The sender is stuck, as behind a slow link.
-            lead.append(len(opened) - report.files)
+            lead.append(reads.count((1 << 20) + 1) - report.files)
             cancel.set() if len(lead) == 4 else None
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(os, "open", lambda path, *rest: opened.add(path) or real_open(path, *rest))
+        patch.setattr(os, "read", lambda file, size: reads.append(size) or read(file, size))
         with pytest.raises(seqfile.CancelledError):
             pack(
                 source.url, cluster.hdfs_url + cluster.new_folder(), progress=watch, cancel=cancel, workers=2

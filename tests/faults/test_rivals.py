@@ -5,13 +5,17 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import pytest
 
 import seqfile
 from extract import unpack, verify
+from seqfile.storage import Attributes
 from seqfile.storage.local import LocalStore
-from seqfile.transfer import spark as spark_runner
+from seqfile.storage.rpc import RpcStore
+from seqfile.transfer import spark_jobs
+from seqfile.transfer.executor import entry_point
 from tests.faults import trials
 from tests.faults.scenarios import Pack, Unpack, Upload, small_tree
 from tests.places import LocalPlace, files_of, new_place
@@ -115,43 +119,32 @@ def test_an_archive_is_not_deleted_while_a_packer_adds_to_it(local):
 
 def killed_once(marks):
     """An entry point whose first attempt at each task dies, with kill -9, halfway through a write."""
+    real = entry_point()
 
     def enter(payload):
-        import os
-        import signal
-        from unittest.mock import patch
-
         from pyspark import TaskContext
-
-        from seqfile.storage import Attributes
-        from seqfile.storage.rpc import RpcStore
-        from seqfile.transfer.spark import execute
 
         def die(store, prefix, *_):
             store._create(prefix + "0" * 16, b"half", Attributes(0o600), 1 << 20)
             open(os.path.join(marks, str(os.getpid())), "w").close()
             os.kill(os.getpid(), signal.SIGKILL)
 
-        if TaskContext.get().attemptNumber() == 0:
-            with patch.object(RpcStore, "_staging", die):
-                return execute(payload)
-        return execute(payload)
+        if TaskContext.get().attemptNumber():
+            return real(payload)
+        with patch.object(RpcStore, "_staging", die):
+            return real(payload)
 
     return enter
 
 
 def twice_at_once(marks):
     """An entry point that runs two attempts together, as speculation does, and reports one."""
+    real = entry_point()
 
     def enter(payload):
-        import os
-        from concurrent.futures import ThreadPoolExecutor
-
-        from seqfile.transfer.spark import execute
-
         open(os.path.join(marks, str(os.getpid())), "w").close()
         with ThreadPoolExecutor(2) as pool:
-            return list(pool.map(execute, [payload, payload]))[1]
+            return list(pool.map(real, [payload, payload]))[1]
 
     return enter
 
@@ -161,7 +154,7 @@ def twice_at_once(marks):
 @pytest.mark.parametrize("kind", [Pack, Unpack, Upload])
 def test_spark_tasks_killed_or_doubled(local, hdfs, spark, monkeypatch, tmp_path, kind, delete, mishap):
     job = kind(local if kind is Upload else hdfs, hdfs, delete=delete)
-    monkeypatch.setattr(spark_runner, "_entry_point", lambda: mishap(str(tmp_path)))
+    monkeypatch.setattr(spark_jobs, "entry_point", lambda: mishap(str(tmp_path)))
     report = job.run(spark=spark)
     assert os.listdir(tmp_path)
     assert report.files == len(files_of(job.tree))

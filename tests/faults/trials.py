@@ -25,17 +25,17 @@ def count_operations(scenario):
 
 
 def inject(scenario, injection, *, change_sources=False, retrying=False):
-    """Fail one operation, and return whether the job got that far. With `retrying`, the job must not fail."""
+    """Fail one operation, and return whether the job got that far. With `retrying`, HDFS must ride it out."""
     before = seqpack_threads()
     with failing(injection) as tally:
         try:
             scenario.run(storage_options=None if retrying else NO_RETRIES)
         except seqfile.Error:
             assert tally.struck
-            assert not retrying, tally.struck
+            assert not (retrying and tally.is_retried), tally.struck
     try:
         assert len(seqpack_threads()) <= len(before)
-        if retrying:
+        if retrying and tally.is_retried:
             scenario.check_finished()
         else:
             recover(scenario, change_sources=change_sources)

@@ -13,10 +13,15 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
 from itertools import islice
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import seqfile
+import uploader
 from seqfile.archive.names import printable
 from seqfile.errors import Error, MissingExtraError
 from seqfile.sizes import format_size
@@ -69,10 +74,7 @@ def show_error(error: Exception, *, as_json: bool) -> None:
 
 
 def _job(command: str, as_json: bool, quiet: bool, **options: Any) -> None:
-    if command in ("pack", "upload"):
-        import uploader as package
-    else:
-        import extract as package  # type: ignore[no-redef]
+    package = uploader if command in ("pack", "upload") else _our_extract()
     if "rename" in options:
         options["rename"] = getattr(seqfile, options["rename"])
     report = getattr(package, command)(progress=False if quiet else None, **options)
@@ -80,6 +82,15 @@ def _job(command: str, as_json: bool, quiet: bool, **options: Any) -> None:
         print(json.dumps(_plain(report)))
     elif not quiet:
         print(printable(str(report)))
+
+
+def _our_extract() -> ModuleType:
+    """Many projects have an extract.py of their own, which may come first on the path."""
+    spec = PathFinder.find_spec("extract", [os.path.dirname(uploader.__path__[0])])
+    if spec and spec.loader and getattr(sys.modules.get("extract"), "__file__", None) != spec.origin:
+        sys.modules["extract"] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["extract"])
+    return import_module("extract")
 
 
 def _plain(report: Report) -> dict[str, Any]:
