@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 
+from seqfile.codec.vint import encode_vint
 from seqfile.errors import BadNameError
 
 NAME_LIMIT = 32_768  # Characters; four times what HDFS allows a path.
@@ -23,6 +24,11 @@ def encode_name(name: str) -> bytes:
 
 def decode_name(name: bytes) -> str:
     return name.decode("utf-8", "surrogateescape")
+
+
+def record_keys(names: Iterable[str]) -> list[bytes]:
+    """The names as serialised Text."""
+    return [encode_vint(len(name)) + name for name in map(encode_name, names)]
 
 
 def sorted_bytewise(names: Collection[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -21,8 +21,9 @@ from seqfile.archive.content import (
 )
 from seqfile.archive.listing import UNKNOWN_CHECKSUM, Entry, Listing
 from seqfile.archive.manifest import Part
-from seqfile.archive.names import encode_name, printable
-from seqfile.codec import Decoder, Header, encode_vint, read_header
+from seqfile.archive.names import printable, record_keys
+from seqfile.codec import Decoder, Header, read_header
+from seqfile.codec.vint import Buffer
 from seqfile.errors import CorruptError, Error, NotFoundError
 from seqfile.storage import Store, join
 from seqfile.threads import parallel_map
@@ -112,21 +113,30 @@ class PartSource(Source):
 
     def _from_records(
         self, entries: Listing, data: memoryview, decoder: Decoder
-    ) -> Iterator[bytes | Failure]:
-        origin = entries.positions[0]
-        columns = zip(
-            entries.names, entries.positions, entries.lengths, entries.sizes, entries.checksums, strict=True
+    ) -> Iterable[bytes | Failure]:
+        try:
+            return self._decode_records(entries, data, decoder)
+        except Error as error:
+            if len(entries) == 1:
+                return [Failure(entries.names[0], self._damage(entries[0], error))]
+        # One at a time, to find which are damaged.
+        return chain.from_iterable(
+            self._from_records(entries.slice(row, row + 1), data[position - entries.positions[0] :], decoder)
+            for row, position in enumerate(entries.positions)
         )
-        for row, (name, position, length, size, expected) in enumerate(columns):
-            try:
-                key, value = decoder.record(_cut(data, position - origin, length), max_size=size + _PREFIX)
-                content = bytes(value[_PREFIX:])
-                if checksum(content) != expected or len(content) != size:
-                    raise CorruptError("its checksum does not match")
-                self._check_framing(name, size, key, value)
-                yield content
-            except Error as error:
-                yield Failure(name, self._damage(entries[row], error))
+
+    def _decode_records(self, entries: Listing, data: memoryview, decoder: Decoder) -> list[bytes]:
+        origin, sizes = entries.positions[0], entries.sizes.tolist()
+        records = [
+            _cut(data, at - origin, length)
+            for at, length in zip(entries.positions, entries.lengths, strict=True)
+        ]
+        keys, values = decoder.records(records, sum(sizes) + _PREFIX * len(sizes))
+        contents = [bytes(value[_PREFIX:]) for value in values]
+        if list(map(len, contents)) != sizes or list(map(checksum, contents)) != entries.checksums.tolist():
+            raise CorruptError("its checksum does not match")
+        self._check_framing(entries.names, sizes, keys, values)
+        return contents
 
     def _from_blocks(self, entries: Listing, data: memoryview, decoder: Decoder) -> Iterator[bytes | Failure]:
         origin, opened = entries.positions[0], None
@@ -149,13 +159,13 @@ class PartSource(Source):
                 else Failure(entry.name, self._damage(entry, problem))
             )
 
-    def _check_framing(self, name: str, size: int, key: bytes, value: bytes | bytearray | memoryview) -> None:
-        if value[:_PREFIX] != size.to_bytes(_PREFIX, "big"):
+    def _check_framing(
+        self, names: list[str], sizes: list[int], keys: list[bytes], values: Sequence[Buffer]
+    ) -> None:
+        if [value[:_PREFIX] for value in values] != [size.to_bytes(_PREFIX, "big") for size in sizes]:
             raise CorruptError("its record gives another size")
-        if self.indexed:
-            encoded = encode_name(name)
-            if key != encode_vint(len(encoded)) + encoded:
-                raise CorruptError("its record has another name")
+        if self.indexed and keys != record_keys(names):
+            raise CorruptError("its record has another name")
 
     def _pieces(self, entry: Entry) -> Iterator[bytes]:
         """A member's content, with the last piece held back until the whole has passed its checksum."""
@@ -189,7 +199,7 @@ class PartSource(Source):
             start += piece
             if len(start) >= _PREFIX:
                 break
-        self._check_framing(entry.name, entry.size, key, start)
+        self._check_framing([entry.name], [entry.size], [key], [start])
         yield start[_PREFIX:]
         yield from value
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from array import array
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -24,8 +24,8 @@ from seqfile.archive.content import (
 )
 from seqfile.archive.listing import Listing
 from seqfile.archive.manifest import Part
-from seqfile.archive.names import encode_name, escape_name
-from seqfile.codec import MAX_VALUE_SIZE, SYNC_INTERVAL, Encoder, Header, encode_vint, new_header
+from seqfile.archive.names import escape_name, record_keys
+from seqfile.codec import MAX_VALUE_SIZE, SYNC_INTERVAL, Encoder, Header, new_header
 from seqfile.errors import Error
 from seqfile.sizes import Size, parse_size
 from seqfile.storage import Attributes, Store
@@ -155,7 +155,7 @@ class PartWriter:
             return [content]
         entries, contents = content
         entries.checksums = array("Q", map(checksum, contents))
-        keys = _keys(entries.names)
+        keys = record_keys(entries.names)
         values = [_length_prefix(len(data)) + data for data in contents]
         # Segments are what a part is cut between, so a small part needs small ones.
         limit = self._format.part_size // 8
@@ -242,7 +242,7 @@ class PartWriter:
             yield self._format.header.sync_entry
         entry, position, running = file.entry, draft.length, Checksummer()
         value = chain([_length_prefix(entry.size)], _watched(file, running))
-        record = self._encoder.large(_keys([entry.name])[0], entry.size + 4, value)
+        record = self._encoder.large(record_keys([entry.name])[0], entry.size + 4, value)
         before = draft.size
         with closing(prefetch(record, depth=_READ_AHEAD, abort=self._abort)) as pieces:
             for piece in pieces:
@@ -317,10 +317,6 @@ class _Feed:
 
     def close(self) -> None:
         self._lists.close()
-
-
-def _keys(names: Iterable[str]) -> list[bytes]:
-    return [encode_vint(len(name)) + name for name in map(encode_name, names)]
 
 
 def _watched(file: Streamed, running: Checksummer) -> Iterator[bytes]:

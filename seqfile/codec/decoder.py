@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from typing import NamedTuple
@@ -47,6 +47,10 @@ class Decoder:
 
     def record(self, buffer: Buffer, *, max_size: int | None = None) -> tuple[bytes, Buffer]:
         """The key and value of the one framed record that `buffer` holds."""
+        key, value = self._split(buffer)
+        return key, (self.inflate(value, max_size) if self.codec else value)
+
+    def _split(self, buffer: Buffer) -> tuple[bytes, Buffer]:
         if len(buffer) < RECORD_HEAD.size:
             raise cut_short(RECORD_HEAD.size, len(buffer))
         size, key_size = RECORD_HEAD.unpack_from(buffer)
@@ -57,8 +61,21 @@ class Decoder:
         self.check_record(size, key_size)
         view = memoryview(buffer)
         middle = RECORD_HEAD.size + key_size
-        key, value = bytes(view[RECORD_HEAD.size : middle]), view[middle:]
-        return key, (self.inflate(value, max_size) if self.codec else value)
+        return bytes(view[RECORD_HEAD.size : middle]), view[middle:]
+
+    def records(self, buffers: Sequence[Buffer], max_size: int) -> tuple[list[bytes], list[Buffer]]:
+        """Like `record` for many, whose values total `max_size`. It holds the GIL less, if the codec can."""
+        pairs = list(map(self._split, buffers))
+        keys, stored = [key for key, _ in pairs], [value for _, value in pairs]
+        if not self.codec:
+            return keys, stored
+        if run := self.codec.decompress_run(Spans.separate(list(map(bytes, stored))), max_size):
+            return keys, list(Spans.adjoining(*run).views())
+        values: list[Buffer] = []
+        for value in stored:
+            values.append(self.inflate(value, max_size))
+            max_size -= len(values[-1])
+        return keys, values
 
     def block(self, buffer: Buffer, *, max_size: int | None = None) -> tuple[list[bytes], list[bytes]]:
         """The keys and values of the one block, with its sync entry, that `buffer` holds."""

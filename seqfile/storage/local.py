@@ -47,9 +47,8 @@ def describe(name: str, info: os.stat_result) -> Status:
     """The Status for a `stat` result."""
     kind = _KINDS.get(stat.S_IFMT(info.st_mode), "special")
     owner, group = system.user_name(info.st_uid), system.group_name(info.st_gid)
-    return Status(
-        name, kind, info.st_size, info.st_mtime_ns, info.st_mode & 0o7777, owner, group, info.st_ino
-    )
+    fields = (name, kind, info.st_size, info.st_mtime_ns, info.st_mode & 0o7777, owner, group, info.st_ino, 0)
+    return tuple.__new__(Status, fields)  # Half the cost of calling Status, which shows in a large scan.
 
 
 def _translated(method: F) -> F:
@@ -72,6 +71,7 @@ class LocalStore(Store):
 
     def __init__(self) -> None:
         self._interrupted = False
+        self._has_nameless_files = system.HAS_NAMELESS_FILES
 
     def __reduce__(self) -> tuple[type[LocalStore], tuple[()]]:
         return LocalStore, ()
@@ -157,6 +157,41 @@ class LocalStore(Store):
                 os.unlink(path)
             raise
         return path
+
+    def publish(
+        self,
+        path: str,
+        body: Body,
+        attributes: Attributes,
+        *,
+        prefix: str,
+        size: int | None = None,
+        overwrite: bool = False,
+        durable: bool = False,
+    ) -> None:
+        can_link = self._has_nameless_files and isinstance(body, bytes) and not overwrite
+        if not (can_link and self._link_new(path, body, attributes, durable)):
+            super().publish(
+                path, body, attributes, prefix=prefix, size=size, overwrite=overwrite, durable=durable
+            )
+
+    def _link_new(self, path: str, body: Body, attributes: Attributes, durable: bool) -> bool:
+        """Write a file with no name and link it in, which is quicker than a rename. False if that failed."""
+        self.check_interrupt()
+        try:
+            descriptor = system.open_nameless(path[: path.rindex("/") + 1])
+            try:
+                _write(descriptor, path, body)
+                _finish(descriptor, path, attributes, durable)
+                system.give_name(descriptor, path)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            # The usual way either works on this disk, or meets the same refusal and words it.
+            if not isinstance(error, FileExistsError):
+                self._has_nameless_files = False
+            return False
+        return True
 
     def append(self, path: str, body: Body) -> None:
         try:

@@ -19,6 +19,8 @@ O_BINARY: int = getattr(os, "O_BINARY", 0)
 READ_FLAGS: int = os.O_RDONLY | O_BINARY | getattr(os, "O_NONBLOCK", 0)
 DESCRIPTORS_TAKE_ATTRIBUTES = os.utime in os.supports_fd and os.chmod in os.supports_fd
 
+HAS_NAMELESS_FILES = hasattr(os, "O_TMPFILE")
+
 _NOT_OFFERED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM}
 _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
@@ -47,6 +49,17 @@ def scan_folder(path: str) -> Iterator[Iterator[os.DirEntry[str]]]:
             folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
             stack.callback(os.close, folder)
         yield stack.enter_context(os.scandir(folder))
+
+
+def open_nameless(folder: str) -> int:
+    """A new file that vanishes when closed, unless `give_name` is called. Needs HAS_NAMELESS_FILES."""
+    return os.open(folder, os.O_WRONLY | os.O_TMPFILE, 0o600)
+
+
+def give_name(descriptor: int, path: str) -> None:
+    """Link an open file in at `path`, or raise FileExistsError."""
+    # An absolute path ignores src_dir_fd, but giving one makes Python follow the link in /proc.
+    os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
 
 
 def umask() -> int:

@@ -16,6 +16,7 @@ from seqfile.transfer.runner import Context
 _HELD_BYTES = 96 << 20
 _STREAM_WEIGHT = 16 << 20
 _MOST_LOCAL_WRITERS = 4
+_THREADED_FROM = 16 << 10
 
 
 class Destination(NamedTuple):
@@ -39,7 +40,9 @@ def write_files(
     """Write each entry under its target name, with the mode, owner and group that it carries."""
     store = destination.store
     if store.is_local:
-        workers = context.workers or min(cpu_count(), _MOST_LOCAL_WRITERS)
+        # Threads that write small files spend more on passing the GIL around than they gain.
+        are_small = sum(entries.sizes) < _THREADED_FROM * len(entries)
+        workers = context.workers or (1 if are_small else min(cpu_count(), _MOST_LOCAL_WRITERS))
     else:
         workers = context.workers or store.concurrency
     lightest = _HELD_BYTES // (2 * workers)
@@ -77,25 +80,35 @@ def _write(content: Content, destination: Destination) -> Written:
     store, root, temporary, overwrite = destination
     root = root.rstrip("/")
     files, written, failures = 0, 0, []
-    for entry, body in zip(entries, bodies, strict=True):
-        path = f"{root}/{entry.target}"
-        mtime_ns = None if entry.mtime_ns == UNKNOWN_TIME else entry.mtime_ns
-        attributes = Attributes(entry.mode, mtime_ns, entry.owner or None, entry.group or None)
+    columns = (
+        entries.names,
+        entries.targets,
+        entries.sizes,
+        entries.mtimes,
+        entries.modes,
+        entries.owners,
+        entries.groups,
+    )
+    for name, target, size, mtime_ns, mode, owner, group, body in zip(*columns, bodies, strict=True):
+        path = f"{root}/{target}"
+        attributes = Attributes(
+            mode, None if mtime_ns == UNKNOWN_TIME else mtime_ns, owner or None, group or None
+        )
         prefix = path[: path.rindex("/") + 1] + temporary
         try:
             try:
-                store.publish(path, body, attributes, prefix=prefix, size=entry.size, overwrite=overwrite)
+                store.publish(path, body, attributes, prefix=prefix, size=size, overwrite=overwrite)
             except ExistsError:
                 # Another attempt at the same task may have got there first.
-                if not _holds(store, path, entry.size, body):
+                if not _holds(store, path, size, body):
                     raise differs(store, path) from None
         except FATAL:
             raise
         except Error as error:
-            failures.append(Failure(entry.name, error))
+            failures.append(Failure(name, error))
         else:
             files += 1
-            written += entry.size
+            written += size
     return Written(files, written, failures)
 
 
