@@ -45,7 +45,7 @@ class Follower:
         self._checksums: dict[str, int] = {}
         self._parts: set[str] = set()
         self._folders: dict[str, Entry] = {}
-        self.outdated: list[str] = []  # Names in the latest wave that an earlier one had with other content.
+        self.outdated: set[str] = set()  # Names in the latest wave that came before with other content.
         self.catalog: Catalog | None = None
 
     def __iter__(self) -> Iterator[Wave]:
@@ -98,7 +98,7 @@ class Follower:
                     folders.extend(more_folders)
                     self._parts.add(name)
         if parts:
-            files.keep(sorted({name: row for row, name in enumerate(files.names)}.values()))
+            files.keep_latest()
             yield self._wave(
                 PartSource(self._store, self._root, parts, workers=readers(self._store)), files, folders
             )
@@ -107,7 +107,7 @@ class Follower:
         selection, seen = self._job.selection, self._checksums
         rows = selection.rows(files) if selection else range(len(files))
         files.keep([row for row in rows if seen.get(files.names[row]) != files.checksums[row]])
-        self.outdated = [name for name in files.names if name in seen]
+        self.outdated = seen.keys() & files.names
         seen.update(zip(files.names, files.checksums, strict=True))
         self._folders.update((entry.name, entry) for entry in folders)
         if selection:

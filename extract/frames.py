@@ -19,10 +19,10 @@ from seqfile.archive.selection import Patterns
 from seqfile.errors import BadNameError, ExistsError, MissingExtraError, UsageError
 from seqfile.frames.leases import lease
 from seqfile.frames.writing import stage_rows
-from seqfile.sizes import Size
+from seqfile.options import Size, require_switches
 from seqfile.storage import Location, StorageOptions
 from seqfile.transfer.executor import pack_call
-from seqfile.transfer.job import Job, Progress, require_switches
+from seqfile.transfer.job import Job, Progress
 from seqfile.transfer.packing import PartOrder, write_parts
 from seqfile.transfer.report import Report
 from seqfile.transfer.spark import SparkRunner, is_connect
@@ -161,6 +161,7 @@ class _Judge:
         self._builder = builder
         self._unmatched = builder.latest()
         self._tree = NameTree(self._unmatched, builder.folders)
+        self._replaceable = builder.uncommitted_names()
         self.bad_names: dict[str, str] = {}
 
     def rows(self, entries: Listing) -> list[int]:
@@ -176,7 +177,7 @@ class _Judge:
         member = builder.files[self._unmatched.pop(name)]
         if (member.size, member.checksum) == (size, checksum):
             job.report.unchanged += 1
-        elif job.overwrite or member.part in builder.uncommitted:
+        elif job.overwrite or name in self._replaceable:
             return True
         else:
             reason = f"{builder.url} has other content under this name; overwrite=True replaces it"

@@ -10,10 +10,11 @@ from seqfile.archive import layout
 from seqfile.archive.catalog import Catalog
 from seqfile.archive.content import Failure, checksum
 from seqfile.archive.names import ancestors, encode_name
-from seqfile.archive.scanning import ScannedCatalog, walk
+from seqfile.archive.scanning import ScannedCatalog
 from seqfile.archive.survey import survey
 from seqfile.errors import Error, ExistsError, NotEmptyError
 from seqfile.storage import Attributes, Store, join
+from seqfile.storage.store import walk
 from seqfile.transfer.job import Job
 from seqfile.transfer.places import require_deletable
 
@@ -73,6 +74,7 @@ class Removal:
     def _is_as_verified(self, catalog: Catalog, folder: str) -> bool:
         problem = None
         if isinstance(catalog, ScannedCatalog):
+            problem = "it is one part of a larger archive" if catalog.has_own_parts else None
             for name, before in catalog.statuses.items():
                 path = join(folder, name)
                 now = self._store.status(path)

@@ -13,13 +13,15 @@ from seqfile.archive import layout
 from seqfile.archive.catalog import Catalog
 from seqfile.archive.content import Failure
 from seqfile.archive.listing import Listing
+from seqfile.archive.names import NameTree, parent
 from seqfile.archive.opening import open_catalog
 from seqfile.archive.selection import Patterns
 from seqfile.errors import Error, UsageError
+from seqfile.options import require_switches
 from seqfile.storage import Location, StorageOptions, Store
 from seqfile.transfer.comparing import compare, fingerprints
 from seqfile.transfer.folder_sink import FolderSink, Wave, as_delivered
-from seqfile.transfer.job import Job, Progress, require_switches
+from seqfile.transfer.job import Job, Progress
 from seqfile.transfer.report import Report
 from seqfile.transfer.targets import Rename
 from seqfile.transfer.unpacking import sink_for, whole_archive
@@ -81,21 +83,21 @@ def unpack(
         follower = Follower(job, store, root, patience) if patience else None
         catalog = None if follower else open_catalog(store, root, salvage=salvage)
         waves: Iterable[Wave] = [whole_archive(job, catalog)] if catalog is not None else follower or ()
-        delivered = Listing()
+        delivered, folders = Listing(), set[str]()
         for number, wave in enumerate(waves):
             if not number and not job.dry_run:
                 job.runner.require_access(store, root)
-            sink.targets.tree.files.difference_update(follower.outdated if follower else ())
-            sink.deliver(wave, sink.direct(job.runner))
+            sink.deliver(wave, sink.direct(job.runner), follower.outdated if follower else ())
             if removal:
                 delivered = delivered.joined(wave.files)
+                folders.update(wave.folders.names)
         sink.finish()
         catalog = follower.catalog if follower else catalog
         if (
             removal
             and catalog is not None
             and not job.dry_run
-            and _is_all_there(job, catalog, sink, delivered)
+            and _is_all_there(job, catalog, sink, delivered, folders)
         ):
             removal.remove(catalog)
         return job.finish()
@@ -110,13 +112,13 @@ def _default_destination(store: Store, root: str) -> str:
     return stem
 
 
-def _is_all_there(job: Job, catalog: Catalog, sink: FolderSink, files: Listing) -> bool:
+def _is_all_there(job: Job, catalog: Catalog, sink: FolderSink, files: Listing, folders: set[str]) -> bool:
     """Whether the destination durably holds a true copy of every member."""
     if job.report.failed:
         return False
-    folders = catalog.folders()
-    has_all_folders = not job.selection or len(job.selection.folders(folders, files)) == len(folders)
-    if len(set(files.names)) < len(catalog) or not has_all_folders:
+    files.keep_latest()
+    folders = NameTree(folders={*folders, *map(parent, files.names)}).folders
+    if len(files) < len(catalog) or not folders.issuperset(catalog.folders().names):
         job.skip(posixpath.basename(catalog.path), "the archive is kept, since only some of it was selected")
         return False
     sink.make_durable(files)

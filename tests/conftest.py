@@ -13,6 +13,7 @@ from tests.cluster.failover import HaCluster
 from tests.cluster.kerberos import KerberosCluster
 from tests.cluster.services import EncryptedCluster, start_httpfs
 from tests.cluster.spark import local_spark
+from tests.places import new_place
 
 _NOT_RUN = "cannot run: "
 
@@ -125,3 +126,24 @@ def spark(tmp_path_factory):
         session = local_spark("local[2,2]", tmp_path_factory.mktemp("spark"), quick_start)
     yield session
     session.stop()
+
+
+@pytest.fixture
+def local(request):
+    """This and the next three give a new, empty Place."""
+    return new_place("local", request)
+
+
+@pytest.fixture
+def hdfs(request):
+    return new_place("hdfs", request)
+
+
+@pytest.fixture(params=["hdfs", "webhdfs"])
+def remote(request):
+    return new_place(request.param, request)
+
+
+@pytest.fixture(params=["local", "hdfs", "webhdfs"])
+def anywhere(request):
+    return new_place(request.param, request)

@@ -10,14 +10,14 @@ from itertools import accumulate, islice, pairwise
 
 from seqfile.archive.builder import Builder
 from seqfile.archive.content import Failure, Source, runs
-from seqfile.archive.listing import Listing
+from seqfile.archive.listing import UNKNOWN_TIME, Listing
 from seqfile.archive.manifest import Part
 from seqfile.archive.modes import is_public
 from seqfile.archive.names import NameTree, unsafe
 from seqfile.archive.part_reader import PartSource
 from seqfile.archive.part_writer import PartFormat, PartWriter, StagedPart
-from seqfile.errors import Error, ExistsError
-from seqfile.transfer.comparing import compare
+from seqfile.errors import ExistsError
+from seqfile.transfer.comparing import sort_out
 from seqfile.transfer.folder_sink import Wave
 from seqfile.transfer.folder_source import FolderSource
 from seqfile.transfer.job import Job
@@ -55,7 +55,10 @@ class ArchiveSink:
     def deliver(self, wave: Wave) -> None:
         """Write what is new or is to be replaced. The wave's listings lose the entries with bad names."""
         job, builder = self._job, self._builder
-        job.refuse(self._bad_names(wave), builder.url, too_late=self._waves > 0)
+        # A real folder's names can only clash with older members, which must not stop a nightly job.
+        job.refuse(
+            self._bad_names(wave), builder.url, too_late=self._waves > 0 or _is_real_folder(wave.source)
+        )
         self._waves += 1
         entries = self._decide(wave.source, wave.files) if self._latest else wave.files
         job.expect(entries)
@@ -80,8 +83,7 @@ class ArchiveSink:
 
     def _bad_names(self, wave: Wave) -> dict[str, str]:
         _, files, folders = wave
-        # A real folder cannot hold a bad name, nor two that conflict.
-        is_sound = isinstance(wave.source, FolderSource) and wave.source.store.writable
+        is_sound = _is_real_folder(wave.source)
         if is_sound and not self._latest and not self._builder.folders:
             return {}
         tree = self._tree = self._tree or NameTree(self._latest, self._builder.folders)
@@ -105,30 +107,28 @@ class ArchiveSink:
     def _decide(self, source: Source, files: Listing) -> Listing:
         """The files that the archive lacks, or that may replace a member."""
         job, builder, members = self._job, self._builder, self._builder.files
-        wanted, doubtful, different = [], [], []
-        # Else a member that only looks equal would fail the check before deletion on every run.
-        trusts_times = not (job.delete and job.overwrite)
+        wanted, same_time, same_size, other = (list[int]() for _ in range(4))
         for row, name in enumerate(files.names):
             member = self._latest.get(name)
             if member is None:
                 wanted.append(row)
             elif members.sizes[member] != files.sizes[row]:
-                different.append(row)
-            elif members.mtimes[member] == files.mtimes[row] and trusts_times:
-                job.report.unchanged += 1
+                other.append(row)
             else:
-                doubtful.append(row)
-        copies = members.take([self._latest[files.names[row]] for row in doubtful])
-        pairs = compare(job, source, files.take(doubtful), builder.source, copies)
-        for row, (original, copy) in zip(doubtful, pairs, strict=True):
-            if isinstance(original, Error):
-                job.fail(Failure(files.names[row], original))
-            elif original == copy:
-                job.report.unchanged += 1
-            else:
-                different.append(row)
-        for row in different:
-            if job.overwrite or members.parts[self._latest[files.names[row]]] in builder.uncommitted:
+                is_same_time = members.mtimes[member] == files.mtimes[row] != UNKNOWN_TIME
+                (same_time if is_same_time else same_size).append(row)
+
+        def members_of(rows: list[int]) -> Listing:
+            return members.take([self._latest[files.names[row]] for row in rows])
+
+        unchanged, different = sort_out(job, source, files, same_time, same_size, builder.source, members_of)
+        for row in unchanged:
+            member = self._latest[files.names[row]]
+            if (members.modes[member], members.groups[member]) != (files.modes[row], files.groups[row]):
+                builder.tighten(member, files[row])
+        replaceable = builder.uncommitted_names() if different or other else set()
+        for row in different + other:
+            if job.overwrite or files.names[row] in replaceable:
                 wanted.append(row)
             else:
                 reason = f"{builder.url} has other content under this name; overwrite=True replaces it"
@@ -204,3 +204,8 @@ class ArchiveSink:
         yield from runner.map(write_parts, ((reader.narrowed(some), some, order) for some in joined if some))
         for fragment in fragments.values():
             store.remove(posixpath.join(reader.root, fragment.name))
+
+
+def _is_real_folder(source: Source) -> bool:
+    """Whether its own rules keep the source from holding an unsafe name, or two that conflict."""
+    return isinstance(source, FolderSource) and source.store.writable

@@ -26,7 +26,8 @@ from seqfile.archive.content import (
     runs,
 )
 from seqfile.archive.listing import UNKNOWN_MODE, Entry, Listing, clamp_time
-from seqfile.archive.names import printable
+from seqfile.archive.modes import ENTER, shut_out
+from seqfile.archive.names import ancestors, printable
 from seqfile.archive.spool import Spool
 from seqfile.errors import CorruptError, Error, StoreError, UsageError
 from seqfile.storage.local import PIECE_SIZE
@@ -38,6 +39,7 @@ _WAVE_BYTES = 96 << 20
 _WAVE_FILES = 100_000
 _HELD_LIMIT = 32 << 20
 _UNIX = 3
+_OWNER_LIMIT = 48
 _READ_ERRORS = (
     OSError,
     EOFError,
@@ -61,7 +63,8 @@ def waves(job: Job, container: object) -> Generator[Wave, None, None]:
 class _Members(Source):
     """Members that are read from their container when asked for. An entry's position picks its opener."""
 
-    def __init__(self, openers: list[Opener]) -> None:
+    def __init__(self, openers: list[Opener], *, is_repeatable: bool = True) -> None:
+        self.is_repeatable = is_repeatable
         self._openers = openers
 
     def read(self, entries: Listing) -> Generator[Content, None, None]:
@@ -137,15 +140,18 @@ class _TarReader:
         self._archive = archive
         self._folders = Listing()
         self._given_folders = 0
+        self._folder_modes: dict[str, int] = {}
         self._spool = Spool(_WAVE_BYTES + _HELD_LIMIT)
 
     def waves(self) -> Iterator[Wave]:
         try:
             for info, content in self._files():
                 entry = _tar_entry(info.name, content)._replace(size=content.size)
+                if info is not content:
+                    entry = entry._replace(mode=entry.mode & ~self._guarded(content.name, entry.name))
                 opener = partial(self._archive.extractfile, content)
                 if content.size > _HELD_LIMIT:
-                    yield self._wave(_Members([opener]), Listing([entry]))
+                    yield self._wave(_Members([opener], is_repeatable=False), Listing([entry]))
                     continue
                 try:
                     self._spool.keep(self._spool.receive(entry, _pieces(opener, entry)))
@@ -160,6 +166,16 @@ class _TarReader:
             yield self._wave(self._spool, self._spool.entries)
         finally:
             self._spool.close()
+
+    def _guarded(self, target: str, link: str) -> int:
+        """The classes of users that folders keep from a link's target, and not from the link."""
+        self._folder_modes = self._folder_modes or dict(
+            zip(self._folders.names, self._folders.modes, strict=True)
+        )
+        closed = 0
+        for folder in set(ancestors(_plain_name(target))).difference(ancestors(link)):
+            closed |= shut_out(self._folder_modes.get(folder, UNKNOWN_MODE), ENTER)
+        return closed
 
     def _wave(self, source: Source, files: Listing) -> Wave:
         folders, self._given_folders = self._folders.slice(self._given_folders), len(self._folders)
@@ -213,10 +229,11 @@ class _TarReader:
 
 def _tar_entry(name: str, info: tarfile.TarInfo) -> Entry:
     mtime_ns = clamp_time(round(info.mtime * 10**6) * 1000)
-    owner, group = info.uname or str(info.uid), info.gname or str(info.gid)
-    return Entry(
-        _plain_name(name), 0, mtime_ns, info.mode & 0o7777, owner.replace("\0", ""), group.replace("\0", "")
+    owner, group = (
+        name if 0 < len(name) <= _OWNER_LIMIT and name.isprintable() else str(number)[:_OWNER_LIMIT]
+        for name, number in ((info.uname, info.uid), (info.gname, info.gid))
     )
+    return Entry(_plain_name(name), 0, mtime_ns, info.mode & 0o7777, owner, group)
 
 
 def _link_target(link: tarfile.TarInfo, members: dict[str, tarfile.TarInfo]) -> tarfile.TarInfo | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
+from typing import TypeVar
 
 from seqfile.archive.content import FATAL, Failure, SkippedError, Source
 from seqfile.archive.listing import Entry, Listing
@@ -18,34 +19,38 @@ from seqfile.transfer.job import Job
 from seqfile.transfer.places import real_path
 from seqfile.transfer.scan import STILL_OPEN, Tree
 
+T = TypeVar("T")
 _MOST_WORKERS = 32
+_CHECK_EVERY = 1000
 _CHANGED = "has changed since it was read, so it is kept"
 
 
-def deletable_rows(job: Job, tree: Tree) -> list[int]:
-    """The rows of the files that were moved, and that no link leads to."""
-    for link in sorted(tree.links):
-        job.skip(link, "is a link, which delete=True neither removes nor goes through")
-    kept = tree.links.union(problem.name for problem in job.report.failed + job.report.skipped)
-    return [
-        row for row, name in enumerate(tree.files.names) if name not in kept and not _is_linked(tree, name)
-    ]
-
-
-def _is_linked(tree: Tree, name: str) -> bool:
-    return bool(tree.links) and not tree.links.isdisjoint((name, *ancestors(name)))
+def keep_moved(job: Job, tree: Tree) -> None:
+    """Reduce `tree.files` to those that now have a copy."""
+    left = {problem.name for problem in job.report.failed + job.report.skipped}
+    tree.files.drop({row for row, name in enumerate(tree.files.names) if name in left} if left else ())
 
 
 def delete_originals(
-    job: Job, source: FolderSource, tree: Tree, destination: Source, copies: Listing
+    job: Job,
+    source: FolderSource,
+    tree: Tree,
+    destination: Source,
+    copies: Listing,
+    require_right: Callable[[], None] = lambda: None,
 ) -> None:
-    """Remove `tree.files`, whose copies match them row for row, and then the folders that this empties."""
+    """Remove `tree.files`, whose copies match them row for row, and then the folders that this empties.
+
+    `require_right` is called before the first removal, and again every so often.
+    """
     remover = _Remover(source)
     workers = min(source.store.concurrency, _MOST_WORKERS)
 
-    def readable_pairs() -> Iterator[tuple[Entry, bool]]:
-        pairs = compare(job, source, tree.files, destination, copies)
-        for entry, (original, copy) in zip(tree.files, pairs, strict=True):
+    def readable_pairs(files: Listing, copies: Listing) -> Iterator[tuple[Entry, bool]]:
+        pairs = compare(job, source, files, destination, copies)
+        for number, (entry, (original, copy)) in enumerate(zip(files, pairs, strict=True)):
+            if not number % _CHECK_EVERY:
+                require_right()
             if isinstance(copy, Error):
                 job.fail(Failure(entry.name, copy))
             elif not isinstance(original, Error):
@@ -53,20 +58,41 @@ def delete_originals(
             elif not isinstance(original, NotFoundError):
                 job.fail(Failure(entry.name, original))
 
-    for failure in job.keep(
-        parallel_map(remover.remove_file, readable_pairs(), workers=workers, abort=job.abort)
-    ):
-        if failure:
-            job.fail(failure)
-        else:
-            job.report.deleted += 1
-        job.tick()
+    def remove_each(remove: Callable[[T], Failure | None], items: Iterable[T], *, counted: bool) -> None:
+        for failure in job.keep(parallel_map(remove, items, workers=workers, abort=job.abort)):
+            if failure:
+                job.fail(failure)
+            job.report.deleted += counted and not failure
+            job.tick()
+
+    if tree.links:  # First, while what they lead to inside the source is still there to compare.
+        rows = [row for row, name in enumerate(tree.files.names) if _is_linked(tree, name)]
+        for entry, is_equal in readable_pairs(tree.files.take(rows), copies.take(rows)):
+            if not is_equal:
+                job.skip(entry.name, _CHANGED)
+        remove_each(
+            remover.remove_link, _finished_links(job, tree, tree.files.take(rows).names), counted=True
+        )
+        for listing in (copies, tree.files):
+            listing.drop(set(rows))
+    remove_each(remover.remove_file, readable_pairs(tree.files, copies), counted=True)
     failed = {problem.name for problem in job.report.failed}
     folders = [name for name in tree.folders.names if name not in failed and not _is_linked(tree, name)]
     for _, level in groupby(sorted(folders, key=_height), key=_height):
-        for failure in job.keep(parallel_map(remover.remove_folder, level, workers=workers, abort=job.abort)):
-            if failure:
-                job.fail(failure)
+        remove_each(remover.remove_folder, level, counted=False)
+
+
+def _is_linked(tree: Tree, name: str) -> bool:
+    return bool(tree.links) and not tree.links.isdisjoint((name, *ancestors(name)))
+
+
+def _finished_links(job: Job, tree: Tree, moved: list[str]) -> list[str]:
+    """The links, other than those behind a link, all of whose content has a true copy."""
+    problems = job.report.failed + job.report.skipped
+    unfinished = {name for problem in problems for name in (problem.name, *ancestors(problem.name))}
+    # Patterns may have left something out under a folder.
+    whole = {*moved, *(() if job.selection else tree.folders.names)}
+    return sorted(link for link in tree.links & whole - unfinished if not _is_linked(tree, parent(link)))
 
 
 def _height(folder: str) -> int:
@@ -101,6 +127,18 @@ class _Remover:
             pass
         except Error as error:
             return Failure(entry.name, error)
+        return None
+
+    def remove_link(self, name: str) -> Failure | None:
+        path = join(self._root, name)
+        if not (self._is_direct(parent(name)) and os.path.islink(path)):
+            return Failure(name, SkippedError(_CHANGED))
+        try:
+            self._store.remove(path)
+        except FATAL:
+            raise
+        except Error as error:
+            return Failure(name, error)
         return None
 
     def remove_folder(self, name: str) -> Failure | None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, TypeAlias
 
 from seqfile.errors import UsageError
@@ -26,6 +28,13 @@ def is_container(source: object) -> bool:
     """Whether `source` is an open TarFile or ZipFile. If it is, its module has been imported."""
     kinds = (("tarfile", "TarFile"), ("zipfile", "ZipFile"))
     return any(isinstance(source, getattr(sys.modules.get(module), name, ())) for module, name in kinds)
+
+
+def container_identity(container: object) -> object:
+    """What tells this tar or zip file from another, even as a stream with no name."""
+    first = getattr(container, "members", None) or getattr(container, "filelist", None) or [None]
+    marks = [getattr(first[0], field, None) for field in ("name", "mtime", "chksum", "filename", "CRC")]
+    return getattr(container, "name", None) or getattr(container, "filename", None) or marks
 
 
 def container_waves(job: Job, container: object) -> Iterator[Wave]:
@@ -52,6 +61,13 @@ class SourceFolder(FolderSource):
         self.place = (self.store, self.root)
         if job.delete:
             require_deletable(*self.place)
+
+    def identity(self) -> object:
+        """The same by any address of a cluster, and different for one path on the disks of two machines."""
+        with suppress(OSError):
+            if self.store.is_local and hasattr(os, "statvfs"):
+                return self.root, os.statvfs(os.path.dirname(self.root)).f_fsid
+        return self.root
 
     def scan(self, job: Job, avoid: str | None = None) -> Tree:
         """List the folder, with its files in the order in which to read them."""

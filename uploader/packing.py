@@ -14,15 +14,15 @@ from seqfile.archive.names import parent
 from seqfile.archive.part_writer import DEFAULT_PART_SIZE, PartFormat
 from seqfile.archive.selection import Patterns
 from seqfile.errors import NotFoundError, UsageError
-from seqfile.sizes import Size
+from seqfile.options import Size, require_count, require_switches
 from seqfile.storage import Location, StorageOptions, join
 from seqfile.transfer.folder_sink import Wave
-from seqfile.transfer.job import Job, Progress, require_count, require_switches
+from seqfile.transfer.job import Job, Progress
 from seqfile.transfer.places import real_path, relative
 from seqfile.transfer.report import Report
 from seqfile.transfer.scan import Tree
 from uploader.archive_sink import ArchiveSink
-from uploader.deleting import deletable_rows, delete_originals
+from uploader.deleting import delete_originals, keep_moved
 from uploader.origins import Origin, SourceFolder, container_waves, is_container
 
 
@@ -92,6 +92,7 @@ def pack(
         waves: Iterable[Wave]
         if folder:
             tree = _scan(job, folder, builder)
+            _require_match(job, folder, builder)
             waves = [Wave(folder, tree.files, tree.folders)]
         else:
             waves = container_waves(job, source)
@@ -99,7 +100,6 @@ def pack(
             sink.open(wave)
             if folder and tree:
                 _require_apart(job, folder, tree, builder)
-                _require_match(job, folder, builder)
             sink.deliver(wave)
         if job.dry_run:
             return job.finish()
@@ -110,11 +110,11 @@ def pack(
         if folder and tree and job.delete:
             # The claim is held throughout, which keeps a follower from removing the archive meanwhile.
             latest = builder.latest()
-            tree.files.keep(deletable_rows(job, tree))
+            keep_moved(job, tree)
             copies = builder.files.take([latest[name] for name in tree.files.names])
             del latest
             builder.files.keep([])
-            delete_originals(job, folder, tree, builder.source, copies)
+            delete_originals(job, folder, tree, builder.source, copies, builder.claim.check)
         builder.close()
         return job.finish()
 
@@ -161,5 +161,7 @@ def _require_apart(job: Job, folder: SourceFolder, tree: Tree, builder: Builder)
 def _require_match(job: Job, folder: SourceFolder, builder: Builder) -> None:
     # What `include` names may all have been packed and deleted by an earlier run.
     if not job.selection.matched and job.delete:
-        job.selection.rows(builder.files)
+        earlier = Builder(builder.store, builder.root, builder.format)
+        earlier.load(earlier.inspect())
+        job.selection.rows(earlier.files)
     job.selection.require_match(folder.url)

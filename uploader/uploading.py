@@ -9,15 +9,16 @@ from typing import Any, cast
 from seqfile.archive.part_writer import PartFormat
 from seqfile.archive.selection import Patterns
 from seqfile.errors import UsageError
-from seqfile.sizes import Size, parse_size
+from seqfile.options import Size, parse_size
 from seqfile.storage import Location, StorageOptions, join
+from seqfile.storage.store import walk
 from seqfile.transfer.folder_sink import FolderSink, Wave, as_delivered
 from seqfile.transfer.job import Job, Progress
 from seqfile.transfer.places import real_path, relative
 from seqfile.transfer.report import Report
 from seqfile.transfer.targets import Rename
-from uploader.deleting import deletable_rows, delete_originals
-from uploader.origins import Origin, SourceFolder, container_waves, is_container
+from uploader.deleting import delete_originals, keep_moved
+from uploader.origins import Origin, SourceFolder, container_identity, container_waves, is_container
 from uploader.relay import Relay
 
 DEFAULT_PART_SIZE = 64 << 20
@@ -73,13 +74,16 @@ def upload(
             folder = SourceFolder(job, cast(Location, source), source_options, store, storage_options)
             if relative(folder.place, target) is not None or relative(target, folder.place) is not None:
                 raise _overlap(folder, store.url(root))
-        call = folder.root if folder else getattr(source, "name", None) or getattr(source, "filename", None)
+        call = folder.identity() if folder else container_identity(source)
         sink = FolderSink(job, store, root, call=call, restore=False, rename=rename, many_waves=not folder)
         waves: Iterable[Wave]
         if folder:
             tree = folder.scan(
                 job, avoid=real_path(store, root) if store.is_local and folder.store.is_local else None
             )
+            if not job.selection.matched and job.delete and store.find(root):
+                # What `include` names may all have been moved by an earlier run.
+                any(job.selection.takes(name) for name, _ in walk(store, root))
             job.selection.require_match(folder.url)
             waves = [Wave(folder, tree.files, tree.folders)]
         else:
@@ -95,7 +99,7 @@ def upload(
             raise _overlap(folder, sink.url)
         sink.finish()
         if folder and tree and job.delete and not job.dry_run:
-            tree.files.keep(deletable_rows(job, tree))
+            keep_moved(job, tree)
             sink.make_durable(tree.files)
             delete_originals(job, folder, tree, sink.source, as_delivered(tree.files))
         return job.finish()

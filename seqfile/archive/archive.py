@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import io
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import chain, repeat
@@ -13,13 +14,13 @@ from seqfile.archive.catalog import Catalog, IndexedCatalog
 from seqfile.archive.content import Batch, Content, Failure, Streamed
 from seqfile.archive.listing import UNKNOWN_MODE, UNKNOWN_TIME, Entry, Listing, has_negative
 from seqfile.archive.member_stream import MemberStream
-from seqfile.archive.names import printable
+from seqfile.archive.names import encode_name, printable
 from seqfile.archive.opening import open_catalog
 from seqfile.archive.selection import Patterns, Selection
 from seqfile.archive.survey import read_manifest
 from seqfile.display import html_table
 from seqfile.errors import CorruptError, NoMemberError, UsageError, WrongTypeError
-from seqfile.sizes import format_size
+from seqfile.options import format_size
 from seqfile.storage import Location, StorageOptions, locate
 
 if TYPE_CHECKING:
@@ -124,7 +125,7 @@ class Archive:
 
         With `shard=(worker, workers)`, each worker from 0 up gets its own equal share.
         """
-        worker, workers = shard
+        worker, workers = shard if isinstance(shard, tuple | list) and len(shard) == 2 else (0, 0)
         if not 0 <= worker < workers:
             raise UsageError(f"shard is (worker, workers) with 0 <= worker < workers, not {shard!r}")
         files, _ = self._fresh(lambda catalog: catalog.select(Selection(include, exclude)))
@@ -147,7 +148,7 @@ class Archive:
     def extractall(
         self, path: Location | None = None, members: Iterable[str | Member] | None = None, **options: Any
     ) -> Report:
-        """Unpack all files, or `members`, into `path` or the current folder. Takes `unpack`'s options."""
+        """Unpack all files, or `members`, into `path` or the current folder. Takes the jobs' options."""
         from seqfile.transfer.unpacking import extract_members  # The one call up into the layer above.
 
         self._require_open()
@@ -175,11 +176,19 @@ class Archive:
         return html_table(f"{self.url}: {len(self):,} files", rows, heads=("name", "size"))
 
     def _pages(self) -> Iterator[Listing]:
-        def start(catalog: Catalog) -> Iterator[Listing]:
-            pages = catalog.pages()
-            return chain([next(pages, Listing())], pages)
-
-        return self._fresh(start)
+        self._require_open()
+        given: bytes | None = None
+        while True:
+            catalog = self.catalog
+            try:
+                last = given
+                for page in catalog.pages():
+                    yield page.slice(bisect_right(page.names, last, key=encode_name)) if last else page
+                    given = max(encode_name(page.names[-1]), last or b"") if page else given
+                return
+            except CorruptError:
+                if not self._follow_commit(catalog):
+                    raise
 
     def _entry(self, catalog: Catalog, name: str | Member) -> Entry:
         entry = catalog.find(_name(name))
@@ -196,15 +205,20 @@ class Archive:
     def _fresh(self, look: Callable[[Catalog], T]) -> T:
         """Run `look`, and again if it failed because a later commit has replaced the index or a part."""
         self._require_open()
-        catalog = self.catalog
-        try:
-            return look(catalog)
-        except CorruptError:
-            manifest = catalog.manifest and read_manifest(catalog.store, catalog.root)
-            if not manifest or manifest == catalog.manifest:
-                raise
+        while True:
+            catalog = self.catalog
+            try:
+                return look(catalog)
+            except CorruptError:
+                if not self._follow_commit(catalog):
+                    raise
+
+    def _follow_commit(self, catalog: Catalog) -> bool:
+        manifest = catalog.manifest and read_manifest(catalog.store, catalog.root)
+        if not manifest or manifest == catalog.manifest:
+            return False
         self.catalog = IndexedCatalog(catalog.store, catalog.root, manifest)
-        return self._fresh(look)
+        return True
 
     def _require_open(self) -> None:
         if self._closed:

@@ -11,11 +11,11 @@ from contextlib import closing, suppress
 from seqfile.archive import layout
 from seqfile.archive.catalog import IndexedCatalog
 from seqfile.archive.claim import Claim
-from seqfile.archive.content import Failure, checksum
+from seqfile.archive.content import Failure, checksum, checksum_of_pieces
 from seqfile.archive.index import container_header, encode_pages, encode_part_index
-from seqfile.archive.listing import UNKNOWN_MODE, Entry, Listing
+from seqfile.archive.listing import Entry, Listing
 from seqfile.archive.manifest import Part
-from seqfile.archive.modes import PRIVATE, folder_mode
+from seqfile.archive.modes import PRIVATE, folder_mode, stricter
 from seqfile.archive.names import printable, sorted_bytewise
 from seqfile.archive.part_reader import PartSource
 from seqfile.archive.part_writer import PartFormat, PartWriter, StagedPart
@@ -54,7 +54,6 @@ class Builder:
         self.format = part_format
         self.claim = Claim(store, root)
         self.parts: dict[int, Part] = {}
-        self.uncommitted: set[int] = set()
         self.files = Listing()
         self.folders: dict[str, Entry] = {}
         self._chosen_mode = None if mode is None else folder_mode(mode)
@@ -62,6 +61,7 @@ class Builder:
         self._unrecorded_folders = Listing()
         self._obsolete: list[str] = []
         self._last_part = -1
+        self._committed_rows = 0
         self._changed = self._created = self._claimed = False
 
     @property
@@ -87,16 +87,19 @@ class Builder:
     def open(self, *, public: bool) -> None:
         """Become the writer. `public` says that everyone could read what is about to be added."""
         status = self.store.find(self.root)
-        if status:
-            self.inspect()
+        manifest = self.inspect().manifest if status else None
         self._created = status is None
         if self._chosen_mode is not None:
             self._mode = self._chosen_mode
         elif public:
-            self._mode = PRIVATE | (status.mode if status else ~self.store.umask) & 0o777
+            self._mode = PRIVATE | (status.mode if status else 0o777) & 0o777 & ~self.store.umask
         if status is None:
             self.store.make_folder(self.root, self._mode)
-        elif status.mode & 0o777 != self._mode:
+        elif status.mode & 0o777 != self._mode and (self._chosen_mode is not None or not public):
+            for name in manifest.paths() if manifest and self._chosen_mode is not None else ():
+                self.store.set_mode(join(self.root, name), self.file_mode)
+                if "/" in name:
+                    self.store.set_mode(join(self.root, posixpath.dirname(name)), self._mode)
             self.store.set_mode(self.root, self._mode)
         self._claimed = True
         self.claim.acquire(self._mode)
@@ -121,6 +124,7 @@ class Builder:
             catalog = IndexedCatalog(self.store, self.root, found.manifest)
             self.parts.update(catalog.parts)
             self.files = catalog.files()
+            self._committed_rows = len(self.files)
             self.folders = {entry.name: entry for entry in catalog.folders()}
             self._obsolete.append(found.manifest.index_path)
         for name in found.pending:
@@ -130,7 +134,6 @@ class Builder:
 
     def _adopt(self, part: Part, files: Listing) -> None:
         self.parts[part.number] = part
-        self.uncommitted.add(part.number)
         self.files.extend(files)
         self._obsolete.append(layout.part_index_path(part.name))
         self._changed = True
@@ -144,12 +147,23 @@ class Builder:
         for entry in folders:
             entry = entry._replace(position=0, size=0)
             if known := self.folders.get(entry.name):
-                stricter = known.mode & (entry.mode | PRIVATE) if known.mode != UNKNOWN_MODE else entry.mode
-                entry = known._replace(mode=stricter)
+                entry = known._replace(mode=stricter(known, entry))
             if entry != known:
                 self.folders[entry.name] = entry
                 self._unrecorded_folders.append(entry)
                 self._changed = True
+
+    def tighten(self, row: int, now: Entry) -> None:
+        """Let a member follow its source, if that has become more private."""
+        mode = stricter(self.files[row], now)
+        self._changed |= mode != self.files.modes[row]
+        self.files.modes[row] = mode
+
+    def uncommitted_names(self) -> set[str]:
+        """The names that no commit has held yet."""
+        return set(self.files.names[self._committed_rows :]).difference(
+            self.files.names[: self._committed_rows]
+        )
 
     def part_writer(self, abort: Callable[[], None] | None = None) -> PartWriter:
         return PartWriter(self.store, self.claim.prefix, self.format, self.file_mode, abort=abort)
@@ -189,6 +203,15 @@ class Builder:
             self.claim.prefix, data, Attributes(self.file_mode), size=len(data), durable=True
         )
 
+    def _stage_and_check(self, data: bytes) -> str:
+        """The commit discards the old index and lets originals be deleted, so it is read back first."""
+        path = self._stage(data)
+        if checksum_of_pieces(self.store.stream(path)) != checksum(data):
+            raise CorruptError(
+                f"{self.url}: the new index or manifest reads back wrong, so nothing is committed"
+            )
+        return path
+
     def commit(self, abort: Callable[[], None] | None = None) -> None:
         """Once, at the end: show readers everything added in one step, then remove what that replaced."""
         if self._changed:
@@ -217,7 +240,7 @@ class Builder:
             retired=tuple(part.name for part in retired),
         )
         documents = [header + body, manifest.to_bytes()]
-        index, marker = parallel_map(self._stage, documents, workers=2, abort=self.store.interrupt)
+        index, marker = parallel_map(self._stage_and_check, documents, workers=2, abort=self.store.interrupt)
         self.claim.publish((index, manifest.index_path))
         self.store.sync([join(self.root, layout.INDEX_FOLDER), self.root])
         self.claim.publish((marker, layout.MANIFEST), overwrite=True)
@@ -243,7 +266,7 @@ class Builder:
             entries.keep(entries.stored_order())
             if self._rewrite(entries, abort):
                 retired.append(self.parts.pop(number))
-        self.files.keep(sorted(self.latest().values()))
+        self.files.keep_latest()
         return retired
 
     def _rewrite(self, entries: Listing, abort: Callable[[], None] | None) -> bool:

@@ -57,6 +57,7 @@ class Source(ABC):
     """Somewhere that files can be read from."""
 
     is_remote = False  # Whether it is on a cluster, where Spark's executors can read it too.
+    is_repeatable = True  # Whether comparing a file still leaves it to be read.
 
     @abstractmethod
     def read(self, entries: Listing) -> Generator[Content, None, None]:

@@ -28,7 +28,7 @@ from seqfile.archive.manifest import (
     parse_manifest,
 )
 from seqfile.archive.names import decode_name, encode_name
-from seqfile.errors import CorruptError
+from seqfile.errors import CorruptError, UsageError
 
 _TEXT_COLUMNS = {"name": "names", "owner": "owners", "group": "groups"}
 _NUMBER_COLUMNS = {
@@ -84,6 +84,8 @@ def _write_page(body: io.BytesIO, kind: str, entries: Listing) -> Page:
         record[field] = _little_endian(getattr(entries, column)[:]).tobytes()
     plain, block = io.BytesIO(), io.BytesIO()
     fastavro.schemaless_writer(plain, _schema(), record)
+    if plain.tell() > PAGE_LIMIT // 2:
+        raise UsageError("the names of these files' owners and groups are too long for an index")
     fastavro.schemaless_writer(block, "long", 1)
     fastavro.schemaless_writer(block, "bytes", isal_zlib.compress(plain.getvalue(), 1, _RAW_DEFLATE))
     data = block.getvalue() + _SYNC

@@ -110,6 +110,11 @@ class Listing:
         for name in self.__slots__:
             setattr(self, name, _pick(getattr(self, name), rows))
 
+    def keep_latest(self) -> None:
+        """Of entries that share a name, keep the last."""
+        if len(set(self.names)) < len(self):
+            self.keep(sorted({name: row for row, name in enumerate(self.names)}.values()))
+
     def drop(self, rows: Collection[int]) -> None:
         if rows:
             self.keep([row for row in range(len(self)) if row not in rows])

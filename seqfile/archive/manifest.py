@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from seqfile.archive import layout
 from seqfile.archive.content import CHECKSUM_NAME, checksum
 from seqfile.archive.names import decode_name, encode_name
-from seqfile.errors import CorruptError, UnsupportedError
+from seqfile.errors import CorruptError, UnsupportedError, UsageError
 
 MANIFEST_LIMIT = 256 << 20  # Room for about 400,000 parts or a billion members.
 PAGE_LIMIT = 4 << 20
@@ -65,7 +65,10 @@ class Manifest(NamedTuple):
             **self._asdict(),
             "parts": [{**part._asdict(), "header": part.header.hex()} for part in self.parts],
         }
-        return _serialise({**document, "seal": checksum(_serialise(document))})
+        data = _serialise({**document, "seal": checksum(_serialise(document))})
+        if len(data) > MANIFEST_LIMIT:
+            raise UsageError(f"{len(self.parts):,} parts are more than a manifest can list; raise part_size")
+        return data
 
     def paths(self) -> Iterator[str]:
         """Every file of the archive, relative to it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from seqfile.archive.listing import Listing
+from seqfile.archive.listing import UNKNOWN_MODE, Entry, Listing
 from seqfile.errors import UsageError
 
 PRIVATE = 0o700
@@ -15,11 +15,25 @@ def shut_out(mode: int, right: int) -> int:
     return (0 if mode & right & GROUP else GROUP) | (0 if mode & right & OTHERS else OTHERS)
 
 
+def without_group_privilege(mode: int) -> int:
+    """`mode`, with the group allowed no more than others."""
+    return mode & ~GROUP | mode & (mode & OTHERS) << 3
+
+
+def stricter(stored: Entry, now: Entry) -> int:
+    """The stored mode, less whatever access the source has since taken from group and others."""
+    if UNKNOWN_MODE in (stored.mode, now.mode):
+        return max(stored.mode, now.mode)
+    allowed = now.mode if now.group == stored.group else without_group_privilege(now.mode)
+    return stored.mode & (allowed | ~(GROUP | OTHERS))
+
+
 def is_public(files: Listing, folders: Listing) -> bool:
-    """Whether everyone could list each of these folders and read each of these files."""
-    return not any(shut_out(mode, READ) for mode in {*files.modes, *folders.modes}) and not any(
-        shut_out(mode, ENTER) for mode in set(folders.modes)
-    )
+    """Whether everyone is known to be able to list each of these folders and read each of these files."""
+    modes = {*files.modes, *folders.modes}
+    if UNKNOWN_MODE in modes or any(shut_out(mode, READ) for mode in modes):
+        return False
+    return not any(shut_out(mode, ENTER) for mode in set(folders.modes))
 
 
 def folder_mode(mode: int) -> int:

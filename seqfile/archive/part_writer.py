@@ -27,7 +27,7 @@ from seqfile.archive.manifest import Part
 from seqfile.archive.names import escape_name, record_keys
 from seqfile.codec import MAX_VALUE_SIZE, SYNC_INTERVAL, Encoder, Header, new_header
 from seqfile.errors import Error
-from seqfile.sizes import Size, parse_size
+from seqfile.options import Size, parse_size
 from seqfile.storage import Attributes, Store
 from seqfile.threads import cpu_count, parallel_map, prefetch
 

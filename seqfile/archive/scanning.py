@@ -19,6 +19,7 @@ from seqfile.codec import Header, Reader, decode_vint
 from seqfile.errors import BadNameError, CorruptError, UnsupportedError
 from seqfile.files import part_files
 from seqfile.storage import Status, Store, join
+from seqfile.storage.store import walk
 from seqfile.threads import cpu_count, parallel_map
 
 _UPLOADER_PART = re.compile(r"seq-\d+")
@@ -35,6 +36,7 @@ class ScannedCatalog(Catalog):
         self.url = store.url(root)
         self.path = root
         self._salvage = salvage
+        self.has_own_parts = False
         self._files = Listing()
         sequence_files, loose = ([(posixpath.basename(root), status)], []) if is_file else self._find_files()
         self.statuses = dict(sequence_files + loose)  # As they were before they were read.
@@ -48,6 +50,8 @@ class ScannedCatalog(Catalog):
         self._shut_out = 0 if is_file else shut_out(status.mode, ENTER)
         for found in self.statuses.values():
             self._shut_out |= shut_out(found.mode, READ)
+        for folder in {above for name in self.statuses for above in ancestors(name)} - {""}:
+            self._shut_out |= shut_out(store.status(join(root, folder)).mode, ENTER)
 
     def _find_files(self) -> tuple[list[tuple[str, Status]], list[tuple[str, Status]]]:
         top = sorted(self.store.list_folder(self.root))
@@ -74,7 +78,7 @@ class ScannedCatalog(Catalog):
             self.parts[part.number] = part
             self._files.extend(files)
         if ours:  # The later part wins, as it would have in the commit.
-            self._files.keep(list({name: row for row, name in enumerate(self._files.names)}.values()))
+            self._files.keep_latest()
         else:
             self._files.names = relative_names(self._files.names, self.path)
             self._files.targets = self._files.names[:]
@@ -123,6 +127,12 @@ class ScannedCatalog(Catalog):
         version = header.metadata.get(layout.VERSION_KEY, "")[:9]
         if version.isdecimal() and int(version) > layout.FORMAT_VERSION:
             raise newer_format(version, self.url)
+        self.has_own_parts |= bool(version)
+        if version and path != self.path and not self._salvage:
+            raise UnsupportedError(
+                f"{self.url} is no archive itself, but holds {self.store.url(path)}, a part of a seqpack "
+                "archive; open that archive, or use salvage=True"
+            )
 
     def _note_record(
         self, files: Listing, path: str, position: int, length: int, key: bytes, value: bytes
@@ -169,17 +179,6 @@ class ScannedCatalog(Catalog):
         own = [path for part in self.parts.values() for path in part.paths()] + [layout.MANIFEST]
         sidecars = [posixpath.join(folder, f".{name}.crc") for folder, name in map(posixpath.split, own)]
         return sidecars + own
-
-
-def walk(store: Store, root: str) -> Iterator[tuple[str, Status]]:
-    """Everything under an archive's folder, by relative name, with links as links."""
-    folders = [""]
-    for folder in folders:
-        for status in store.list_folder(join(root, folder)):
-            name = posixpath.join(folder, status.name)
-            yield name, status
-            if status.kind == "folder":
-                folders.append(name)
 
 
 def relative_names(keys: list[str], archive_path: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from itertools import takewhile
 from unicodedata import normalize
 
 from seqfile.archive.listing import Listing
@@ -20,8 +21,8 @@ class Selection:
         excluded = _lines(exclude or ())
         self.patterns = (self.include, excluded)
         self._included = None if self.include is None else _matcher(self.include)
-        self._excluded = _matcher(excluded) if excluded else None
-        self._has_exceptions = any(line.startswith("!") for line in excluded)
+        self._excluded = _matcher(map(_inside_only, excluded)) if excluded else None
+        self._pruned = {"": False}
         self.matched = self.include is None
 
     def __bool__(self) -> bool:
@@ -32,11 +33,15 @@ class Selection:
         if self._included and not self._included(name):
             return False
         self.matched = True
-        return not (self._excluded and self._excluded(name))
+        return not (self._excluded and (self.prunes(parent(name)) or self._excluded(name)))
 
     def prunes(self, folder: str) -> bool:
-        """Whether nothing under `folder` can be selected."""
-        return bool(self._excluded and not self._has_exceptions and self._excluded(f"{folder}/"))
+        """Whether `folder` is excluded, and so, as in git, is all under it whatever later patterns say."""
+        if self._excluded and folder not in self._pruned:
+            unknown = list(takewhile(lambda name: name not in self._pruned, (folder, *ancestors(folder))))
+            for name in reversed(unknown):
+                self._pruned[name] = self._pruned[parent(name)] or self._excluded(f"{name}/")
+        return self._pruned.get(folder, False)
 
     def rows(self, files: Listing) -> list[int]:
         return [row for row, name in enumerate(files.names) if self.takes(name)]
@@ -58,11 +63,18 @@ def _lines(patterns: str | Iterable[str]) -> list[str]:
     lines = list(patterns) if isinstance(patterns, Iterable) and not isinstance(patterns, str) else [patterns]
     if not all(isinstance(line, str) for line in lines):
         raise UsageError(f"include and exclude take a pattern or a list of patterns, not {patterns!r}")
-    # A shell completes names as ./name, which gitignore spells /name.
-    return [line[1:] if line.startswith("./") else line for line in lines]
+    # A shell completes names as ./name, which gitignore spells /name, and a comment is no use as an argument.
+    return [
+        line[1:] if line.startswith("./") else f"\\{line}" if line.startswith("#") else line for line in lines
+    ]
 
 
-def _matcher(lines: list[str]) -> Callable[[str], bool]:
+def _inside_only(pattern: str) -> str:
+    """In git, logs/** does not match logs itself. For pathspec it does, unless it is spelled this way."""
+    return f"{pattern}/*" if pattern.endswith("/**") else pattern
+
+
+def _matcher(lines: Iterable[str]) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec
 
     try:

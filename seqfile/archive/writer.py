@@ -19,7 +19,7 @@ from seqfile.archive.names import NameTree, bad_names, printable, unsafe
 from seqfile.archive.part_writer import DEFAULT_PART_SIZE, PartFormat
 from seqfile.archive.spool import Spool
 from seqfile.errors import ExistsError, UsageError, WrongTypeError
-from seqfile.sizes import Size
+from seqfile.options import Size, require_switches
 from seqfile.storage import Location, StorageOptions, locate
 from seqfile.storage.local import PIECE_SIZE
 
@@ -46,6 +46,7 @@ class ArchiveWriter:
         overwrite: bool = False,
         storage_options: StorageOptions | None = None,
     ) -> None:
+        require_switches(block=block, overwrite=overwrite)
         part_format = PartFormat.of(compression, level, block, part_size)
         self._builder = Builder(*locate(location, storage_options), part_format, mode)
         self.url = self._builder.url
@@ -72,8 +73,8 @@ class ArchiveWriter:
     ) -> None:
         """Add one member from bytes or a binary stream. `mtime` is in seconds and defaults to now.
 
-        Adding the same content under the same name again does nothing. Other content raises
-        FileExistsError, unless the writer has `overwrite=True`.
+        Adding the same content under the same name again does nothing, whatever its time and mode. Other
+        content raises FileExistsError, unless the writer has `overwrite=True`.
         """
         entry = Entry(_checked(name, self.url), mtime_ns=_nanoseconds(mtime), mode=_permissions(mode))
         with self._lock:
@@ -99,7 +100,7 @@ class ArchiveWriter:
             self._require_open()
             with self._abandoning():
                 entries, builder = self._spool.entries, self._builder
-                entries.keep(sorted({name: row for row, name in enumerate(entries.names)}.values()))
+                entries.keep_latest()
                 if any(shut_out(mode, READ) for mode in set(entries.modes)):
                     builder.restrict()
                 with closing(builder.part_writer().write(self._spool, entries)) as results:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -22,7 +23,7 @@ _KEEP = (1 << 64) - 1  # Java's -1, which leaves a time as it is.
 _PAGE = 1000
 _MOST_THREADS = 1024  # Far above any use, since a thread on a silent connection is never given back.
 _CONNECTING = 64  # DataNodes reset connections that arrive in larger bursts.
-_READERS = 32
+_READERS = 16
 _NATIVE_CLOSE_PAUSE = 0.5
 
 
@@ -138,21 +139,27 @@ class Calls:
         results: list[bytes | Fault | None] = [None] * len(paths)
         work = enumerate(paths)
 
-        async def serve() -> None:
-            for index, path in work:
-                result = results[index] = await self.run("read_whole", (path,))
-                if isinstance(result, Fault) and result.passing:
-                    return
+        client = self._connected(Client)  # It takes half the CPU of the asynchronous one for small files.
 
-        readers = {asyncio.ensure_future(serve()) for _ in paths[:_READERS]}
+        def serve() -> None:
+            for index, path in work:
+                try:
+                    reader = client.read(path)
+                    size = reader.file_length()
+                    results[index] = _exactly(reader.read_range(0, size) if size else b"", size)
+                except BaseException as error:
+                    fault = results[index] = translate(error, [path])
+                    if fault.passing:
+                        return
+
+        readers = {_on_thread(serve) for _ in paths[:_READERS]}
         try:
             unread = None
             while readers and unread != (unread := results.count(None)):
                 _, readers = await asyncio.wait(readers, timeout=timeout)
         finally:
-            for reader in readers:
-                reader.cancel()
-        return results
+            deque(work, maxlen=0)  # Leave the threads nothing more to start on.
+        return results[:]
 
     async def put(
         self,
@@ -293,7 +300,10 @@ def _new_client(kind: type, spec: ClientSpec, turn: int) -> Any:
 
 
 async def _read_exactly(reader: Any, offset: int, length: int) -> bytes:
-    data: bytes = await reader.read_range(offset, length)
+    return _exactly(await reader.read_range(offset, length), length)
+
+
+def _exactly(data: bytes, length: int) -> bytes:
     if len(data) != length:
         raise Fault(f"a DataNode sent {len(data)} of {length} bytes")
     return data

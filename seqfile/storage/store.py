@@ -245,3 +245,14 @@ def temporary_name(prefix: str) -> str:
 def join(folder: str, name: str) -> str:
     """The path of `name`, which may be empty or have several components, under `folder`."""
     return f"{folder.rstrip('/')}/{name}" if name else folder
+
+
+def walk(store: Store, root: str) -> Iterator[tuple[str, Status]]:
+    """Everything under a folder, by relative name, with links as links."""
+    folders = [""]
+    for folder in folders:
+        for status in store.list_folder(join(root, folder)):
+            name = f"{folder}/{status.name}" if folder else status.name
+            yield name, status
+            if status.kind == "folder":
+                folders.append(name)

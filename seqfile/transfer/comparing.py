@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 
-from seqfile.archive.content import FATAL, Batch, Content, Source, Streamed, checksum, checksum_of_pieces
+from seqfile.archive.content import (
+    FATAL,
+    Batch,
+    Content,
+    Failure,
+    Source,
+    Streamed,
+    checksum,
+    checksum_of_pieces,
+)
 from seqfile.archive.listing import Listing
 from seqfile.errors import Error
 from seqfile.threads import parallel_map
@@ -63,3 +72,29 @@ def compare(
     for start in range(0, len(originals), _SLICE):
         theirs = fingerprints(job, destination, copies.slice(start, start + _SLICE))
         yield from zip(fingerprints(job, source, originals.slice(start, start + _SLICE)), theirs, strict=True)
+
+
+def sort_out(
+    job: Job,
+    source: Source,
+    files: Listing,
+    same_time: list[int],
+    same_size: list[int],
+    destination: Source,
+    copies_of: Callable[[list[int]], Listing],
+) -> tuple[list[int], list[int]]:
+    """Divide rows whose copies are of equal size into the unchanged, which are counted, and the rest."""
+    if job.delete and job.overwrite:
+        # Else a copy that only looks equal would fail the check before deletion on every run.
+        same_time, same_size = [], same_time + same_size
+    unchanged, different = same_time[:], []
+    if job.overwrite and not source.is_repeatable:
+        same_size, different = [], same_size[:]
+    pairs = compare(job, source, files.take(same_size), destination, copies_of(same_size))
+    for row, (original, copy) in zip(same_size, pairs, strict=True):
+        if isinstance(original, Error):
+            job.fail(Failure(files.names[row], original))
+        else:
+            (unchanged if original == copy else different).append(row)
+    job.report.unchanged += len(unchanged)
+    return unchanged, different

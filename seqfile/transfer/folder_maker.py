@@ -36,9 +36,9 @@ class FolderMaker:
         self._settled: dict[str, Entry] = {}
         self._last_modes: dict[str, int] = {}
         self.touched: set[str] = set()
+        self.is_resuming = False
 
     def note(self, folders: Listing) -> None:
-        self._permissions.note_source_folders(folders)
         self._stored.update((entry.target, entry) for entry in folders)
 
     def make_root(self) -> None:
@@ -73,7 +73,12 @@ class FolderMaker:
         """What to give a folder that is ours to shape."""
         target, status = entry.target, self._occupancy.folders.get(entry.target)
         is_empty = target in self._occupancy.empty
-        if status and is_empty and status.mode & 0o1777 == self._permissions.first_mode(entry):
+        if (
+            status
+            and self.is_resuming
+            and is_empty
+            and status.mode & 0o1777 == self._permissions.first_mode(entry)
+        ):
             self._made.setdefault(target, status.mode & 0o1777)  # An interrupted run may have just made it.
         if status is None or target in self._made:
             mode, _, group = grant = self._permissions.for_folder(entry)

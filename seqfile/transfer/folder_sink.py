@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from seqfile.archive.names import ancestors, parent
 from seqfile.errors import BadNameError, Error, IsAFolderError, UsageError
 from seqfile.storage import Store, join
 from seqfile.threads import parallel_map
-from seqfile.transfer.comparing import compare
+from seqfile.transfer.comparing import sort_out
 from seqfile.transfer.folder_maker import FolderMaker
 from seqfile.transfer.folder_source import FolderSource
 from seqfile.transfer.folder_writer import Destination, Written, differs, write_files
@@ -73,16 +73,24 @@ class FolderSink:
             lambda cause: self.staging.abandon(cause, writers_have_stopped=not job.runner.is_distributed)
         )
 
-    def deliver(self, wave: Wave, mover: Mover) -> None:
-        """Move one wave. Its listings lose the entries that are not to be at the destination."""
+    def deliver(self, wave: Wave, mover: Mover, outdated: Collection[str] = ()) -> None:
+        """Move one wave. Its listings lose the entries that are not to be at the destination.
+
+        `outdated` names the files that an earlier wave had with other content.
+        """
         job, (source, files, folders) = self._job, wave
-        problems = self.targets.assign(files, folders)
+        self._permissions.note_source_folders(folders)  # All of them, also those that a rename leaves out.
+        problems = self.targets.assign(files, folders, outdated)
         job.refuse(problems, self.url, too_late=self._waves > 0)
         if not self._waves and not job.dry_run:
             self.staging.recover()
+            self._folders.is_resuming = self.staging.exists
         wanted = {"", *map(parent, files.targets), *folders.targets}
         wanted.update([above for target in wanted for above in ancestors(target)])
         clashes = self._occupancy.look(files, wanted)
+        if again := {row for row, name in enumerate(files.names) if name in outdated} if outdated else None:
+            clashes = Clashes(*([row for row in rows if row not in again] for rows in clashes))
+            clashes.other.extend(again)
         self._folders.note(folders)
         unusable = self._under_blocked(files, folders)
         self._waves += 1
@@ -146,21 +154,11 @@ class FolderSink:
     ) -> tuple[Listing, Listing]:
         """The files to create and the files to replace."""
         job = self._job
-        same_time, doubtful, different, folders = clashes
-        if job.delete and job.overwrite:
-            # Else a copy that only looks equal would fail the check before deletion on every run.
-            same_time, doubtful = [], doubtful + same_time
-        job.report.unchanged += len(same_time)
-        originals = files.take(doubtful)
-        different = different[:]
-        pairs = compare(job, source, originals, self.source, as_delivered(originals))
-        for row, (original, copy) in zip(doubtful, pairs, strict=True):
-            if isinstance(original, Error):
-                job.fail(Failure(files.names[row], original))
-            elif original == copy:
-                job.report.unchanged += 1
-            else:
-                different.append(row)
+        same_time, same_size, other, folders = clashes
+        _, different = sort_out(
+            job, source, files, same_time, same_size, self.source, lambda rows: as_delivered(files.take(rows))
+        )
+        different += other
         for row in folders:
             where = self.store.url(join(self.root, files.targets[row]))
             job.fail(Failure(files.names[row], IsAFolderError(f"{where} exists and is a folder")))

@@ -30,9 +30,9 @@ from seqfile.threads import parallel_map
 from seqfile.transfer.scan import STILL_OPEN
 
 _ATTEMPTS = 3
-_REMOTE_BATCH_FILES = 128
+_REMOTE_BATCH_FILES = 256
 _REMOTE_BATCH_BYTES = 8 << 20
-_REMOTE_BATCHES = 3
+_REMOTE_BATCHES = 2
 
 
 class FolderSource(Source):

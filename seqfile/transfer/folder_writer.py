@@ -16,7 +16,7 @@ from seqfile.transfer.runner import Context
 _HELD_BYTES = 96 << 20
 _STREAM_WEIGHT = 16 << 20
 _MOST_LOCAL_WRITERS = 4
-_THREADED_FROM = 16 << 10
+_SMALL_FILE = 16 << 10
 
 
 class Destination(NamedTuple):
@@ -40,9 +40,9 @@ def write_files(
     """Write each entry under its target name, with the mode, owner and group that it carries."""
     store = destination.store
     if store.is_local:
-        # Threads that write small files spend more on passing the GIL around than they gain.
-        are_small = sum(entries.sizes) < _THREADED_FROM * len(entries)
-        workers = context.workers or (1 if are_small else min(cpu_count(), _MOST_LOCAL_WRITERS))
+        # More than two threads on small files spend longer passing the GIL around than they gain.
+        are_small = sum(entries.sizes) < _SMALL_FILE * len(entries)
+        workers = context.workers or min(cpu_count(), 2 if are_small else _MOST_LOCAL_WRITERS)
     else:
         workers = context.workers or store.concurrency
     lightest = _HELD_BYTES // (2 * workers)

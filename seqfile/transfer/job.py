@@ -17,6 +17,7 @@ from seqfile.archive.listing import Listing
 from seqfile.archive.names import bad_names, summarise
 from seqfile.archive.selection import Patterns, Selection
 from seqfile.errors import CancelledError, CorruptError, DamagedMembersError, IncompleteError, UsageError
+from seqfile.options import require_count, require_switches
 from seqfile.storage import Location, StorageOptions, Store, locate
 from seqfile.transfer.progress import Bars, someone_is_watching
 from seqfile.transfer.report import Problem, Report
@@ -236,19 +237,6 @@ class Job:
         error.path, error.offset = self._damage[0].path, self._damage[0].offset
         error.members = sorted({name for damage in self._damage for name in damage.members})
         raise error
-
-
-def require_switches(**switches: object) -> None:
-    """Refuse text for a switch: delete="false" must not delete."""
-    for option, value in switches.items():
-        if value not in (True, False, None):
-            raise UsageError(f"{option} must be True or False, not {value!r}")
-
-
-def require_count(**counts: object) -> None:
-    for option, value in counts.items():
-        if value is not None and (isinstance(value, bool) or not isinstance(value, int) or value < 1):
-            raise UsageError(f"{option} must be a whole number from 1 up, not {value!r}")
 
 
 def _host(store: Store) -> str:

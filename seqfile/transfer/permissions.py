@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 
 from seqfile.archive.listing import UNKNOWN_MODE, Entry, Listing
-from seqfile.archive.modes import ENTER, GROUP, OTHERS, PRIVATE, shut_out
-from seqfile.archive.names import parent
+from seqfile.archive.modes import ENTER, GROUP, OTHERS, PRIVATE, shut_out, without_group_privilege
+from seqfile.archive.names import ancestors, parent
 from seqfile.errors import AccessError
 from seqfile.storage import Attributes, Status, Store
 
@@ -27,18 +27,14 @@ class Permissions:
         self._scratch_prefix = scratch_prefix
         self._restore = restore
         self._scratch: tuple[str, Status] | None = None
-        self._source_modes: dict[str, int] = {}
+        self._guards: dict[str, Entry] = {}  # The source folders that keep someone out.
         self._shields: dict[str, int] = {}
         self._folder_groups: set[str] = set()
         self._umask: Callable[[], int] = cache(lambda: store.umask)
         self._may_set = cache(self._try_owner)
 
     def note_source_folders(self, folders: Listing) -> None:
-        self._source_modes.update(
-            (name, mode)
-            for name, mode in zip(folders.names, folders.modes, strict=True)
-            if shut_out(mode, ENTER)
-        )
+        self._guards.update((folder.name, folder) for folder in folders if shut_out(folder.mode, ENTER))
 
     def note_destination_folder(self, target: str, mode: int, group: str, *, same_group: bool = True) -> None:
         """Tell of each destination folder, parents first."""
@@ -52,24 +48,30 @@ class Permissions:
     def first_mode(self, folder: Entry) -> int:
         """The mode to create a folder with: safe whatever its group, and open to its writer."""
         mode = self._folder_mode(folder)
-        return (_without_group_privilege(mode) if folder.group else mode) | PRIVATE
+        return (without_group_privilege(mode) if folder.group else mode) | PRIVATE
 
     def for_folder(self, folder: Entry) -> Grant:
         return self._grant(self._folder_mode(folder), folder.owner, folder.group)
 
     def _folder_mode(self, folder: Entry) -> int:
         mode = self._base_mode(folder.mode, 0o777, 0o1777)
-        return mode & ~self._exposure(parent(folder.name), parent(folder.target)) if folder.target else mode
+        return (
+            mode & ~self._exposure(parent(folder.name), parent(folder.target), folder.group)
+            if folder.target
+            else mode
+        )
 
     def apply(self, files: Listing) -> None:
         """Rewrite the modes, owners and groups of `files` as what the writers must set."""
         modes = files.modes.tolist()
         base = {mode: self._base_mode(mode, 0o666, 0o777) for mode in set(modes)}
         modes = [base[mode] for mode in modes]
-        if self._source_modes:
+        if self._guards:
             exposure = cache(self._exposure)
-            rows = zip(modes, files.names, files.targets, strict=True)
-            modes = [mode & ~exposure(parent(name), parent(target)) for mode, name, target in rows]
+            rows = zip(modes, files.names, files.targets, files.groups, strict=True)
+            modes = [
+                mode & ~exposure(parent(name), parent(target), group) for mode, name, target, group in rows
+            ]
         grants = list(map(cache(self._grant), modes, files.owners, files.groups))
         files.modes = array("i", [grant[0] for grant in grants])
         files.owners, files.groups = [grant[1] for grant in grants], [grant[2] for grant in grants]
@@ -79,13 +81,19 @@ class Permissions:
             return default & ~self._umask()
         return mode & kept_bits if self._restore else mode & 0o777 & ~self._umask()
 
-    def _exposure(self, source_folder: str, target_folder: str) -> int:
-        return _inherited(self._source_modes, source_folder) & ~self._shields.get(target_folder, 0)
+    def _exposure(self, source_folder: str, target_folder: str, group: str) -> int:
+        """The bits that would let someone at a file of `group` who could not reach it at the source."""
+        shield, exposed = self._shields.get(target_folder, 0), 0
+        for guard in filter(None, map(self._guards.get, (source_folder, *ancestors(source_folder)))):
+            closed = shut_out(guard.mode, ENTER) & ~shield
+            # To a folder of another group, the file's own group were just others.
+            exposed |= closed | (GROUP if closed & OTHERS and guard.group != group else 0)
+        return exposed
 
     def _grant(self, mode: int, owner: str, group: str) -> Grant:
         if not owner and not group:
             return mode, "", ""
-        safe_mode = _without_group_privilege(mode)
+        safe_mode = without_group_privilege(mode)
         if not self._restore and safe_mode == mode:
             return mode, "", ""
         default = self._scratch_file()[1]
@@ -109,17 +117,3 @@ class Permissions:
         except AccessError:
             return False
         return True
-
-
-def _without_group_privilege(mode: int) -> int:
-    return mode & ~GROUP | mode & (mode & OTHERS) << 3
-
-
-def _inherited(modes: Mapping[str, int], folder: str) -> int:
-    """The classes that `folder` and those above it keep out."""
-    closed = 0
-    while True:
-        closed |= shut_out(modes.get(folder, UNKNOWN_MODE), ENTER)
-        if not folder:
-            return closed
-        folder = parent(folder)

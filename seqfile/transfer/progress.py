@@ -7,7 +7,7 @@ import threading
 from typing import Any
 
 from seqfile.display import html_bars
-from seqfile.sizes import format_size
+from seqfile.options import format_size
 from seqfile.transfer.report import Report
 
 _REDRAW_SECONDS = 0.1

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from seqfile.display import html_table
-from seqfile.sizes import format_size
+from seqfile.options import format_size
 
 _SHOWN_PROBLEMS = 10
 

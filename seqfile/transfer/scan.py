@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from seqfile.archive.content import FATAL, Failure, SkippedError
+from seqfile.archive.layout import RUN
 from seqfile.archive.listing import Entry, Listing, clamp_time
 from seqfile.archive.modes import ENTER, shut_out
 from seqfile.archive.names import DEPTH_LIMIT
@@ -103,6 +104,8 @@ class _Scanner:
             folder = folder._replace(is_doubtful=folder.is_doubtful and self._store.may_hold_open_files(path))
             statuses = self._store.list_folder(path)
             while chunk := list(islice(statuses, _CHUNK)):
+                if any(status.kind == "folder" and RUN.fullmatch(status.name) for status in chunk):
+                    raise SkippedError(f"{self._store.url(path)} is an archive that is being written")
                 files = self._sift(contents, folder, prefix, chunk)
                 self._add_files(contents.files, prefix, files)
                 if not self._store.is_local:

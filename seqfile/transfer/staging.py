@@ -92,10 +92,12 @@ class Staging:
         """After a failure, tidy up as far as that is quick. Until all is tidy, the journal stays."""
         if not self.exists or isinstance(cause, UnreachableError):
             return
-        in_a_hurry = isinstance(cause, CancelledError) or not isinstance(cause, Exception)
+        # A sweep takes a listing of every folder, and Ctrl-C has no time for that.
+        in_a_hurry = not isinstance(cause, Exception) or (
+            isinstance(cause, CancelledError) and not self._store.is_local
+        )
         with suppress(Error), self._store.impatient() as self._store:
             self._store.remove_tree(self.parts)
-            if writers_have_stopped and (self._store.is_local or not in_a_hurry):
-                if not in_a_hurry:
-                    self.sweep()
+            if writers_have_stopped and not in_a_hurry:
+                self.sweep()
                 self.remove()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from unicodedata import normalize
 
 from seqfile.archive.listing import Listing
@@ -25,14 +25,15 @@ class Targets:
         self._rename = rename
         self._reserved = reserved
         self.tree = NameTree()
-        self.dropped = 0
         self._spellings: dict[str, str] = {}
         self._blindness: tuple[bool, bool] | None = None
 
-    def assign(self, files: Listing, folders: Listing) -> dict[str, str]:
-        """Returns the bad names with their reasons."""
+    def assign(self, files: Listing, folders: Listing, repeated: Collection[str]) -> dict[str, str]:
+        """Returns the bad names with their reasons. The `repeated` names are known to have come before."""
         if self._rename:
             self._apply_rename(self._rename, files, folders)
+        if repeated:
+            self.tree.files.difference_update(entry.target for entry in files if entry.name in repeated)
         known_folders = set(self.tree.folders)
         problems: dict[str, str] = {}
         prefix, name_problem = self._root.rstrip("/") + "/", self._store.name_problem
@@ -73,8 +74,6 @@ class Targets:
                 ):
                     listing.targets[row] = target.removesuffix(suffix)
                     rows.append(row)
-            if listing is files:
-                self.dropped += len(files) - len(rows)
             listing.keep(rows)
 
     def _check_spellings(

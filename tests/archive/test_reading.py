@@ -145,3 +145,16 @@ def test_an_open_archive_follows_a_later_commit(local):
     with seqfile.Archive(source.url + ".hz") as archive:
         pack(source.write({"a": b"newer"}).url, overwrite=True)
         assert [archive.read("b"), archive.read("a")] == [b"kept", b"newer"]
+
+
+def test_a_listing_goes_on_across_a_commit(local, monkeypatch):
+    monkeypatch.setattr("seqfile.archive.catalog._READ_BYTES", 1)
+    names = [f"{number:05}" for number in range(5000)]
+    with seqfile.ArchiveWriter((local / "a.hz").url) as writer:
+        for name in names:
+            writer.add(name, b"")
+    members = iter(seqfile.Archive(writer.url))
+    first = next(members)
+    with seqfile.ArchiveWriter(writer.url) as writer:
+        writer.add("last", b"")
+    assert [member.name for member in (first, *members)] == [*names, "last"]

@@ -14,7 +14,10 @@ from seqfile.storage.local import LocalStore
 from seqfile.storage.rpc import RpcStore
 from seqfile.storage.webhdfs import WebHdfsStore
 
-_OPERATIONS = "status list_folder stream stage publish rename make_folder remove remove_tree set_mtime set_mode set_owner sync"
+_OPERATIONS = (
+    "status list_folder stream stage publish rename make_folder remove remove_tree "
+    "set_mtime set_mode set_owner sync"
+)
 # A cluster's stores retry, so there the single attempts fail.
 _ATTEMPTS = "_status _usage _entries _pieces _create _change"
 

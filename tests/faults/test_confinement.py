@@ -225,3 +225,42 @@ def test_local_writes_are_durable_before_anything_is_deleted(local, monkeypatch,
     monkeypatch.setattr(LocalStore, "remove", spy_on_remove)
     job.run()
     assert unsynced_at_deletion == [[]]
+
+
+def test_a_rename_that_drops_a_private_folder_keeps_its_files_private(local):
+    source = (local / "source").write({"vault/key": b"1"})
+    (source / "vault").chmod(0o700)
+    upload(source.url, (local / "out").url, rename=os.path.basename)
+    assert modes(local / "out")["key"] == 0o600
+
+
+def test_a_private_destination_is_never_opened(local):
+    source, out = (local / "source").write({"a": b"1"}), (local / "out").write({})
+    source.chmod(0o750)
+    out.chmod(0o700)
+    upload(source.url, out.url)
+    assert out.mode() == 0o700
+
+
+def test_a_member_follows_a_file_that_was_made_private(local):
+    source = (local / "source").write({"key": b"1"})
+    pack(source.url)
+    (source / "key").chmod(0o600)
+    pack(source.url, delete=True)
+    unpack(source.url + ".hz")
+    assert modes(source)["key"] == 0o600
+
+
+def test_mode_opens_an_existing_archive_throughout(local):
+    source = (local / "source").write({"a": b"1"})
+    pack(source.url, mode=0o600)
+    pack(source.url, mode=0o750)
+    assert set(modes(local / "source.hz").values()) == {0o750, 0o640}
+
+
+def test_files_of_unknown_mode_make_a_private_archive(local):
+    import fsspec
+
+    fsspec.filesystem("memory").pipe("/bucket/a", b"1")
+    pack("memory://bucket", (local / "a.hz").url)
+    assert (local / "a.hz").mode() == 0o700

@@ -131,11 +131,17 @@ def test_links_are_read_through_and_never_deleted_through(move, local, monkeypat
         listener.bind("socket")
     report, arrived = move(source)
     assert arrived == {"real": b"r", "sub/x": b"x", "file": b"f", "folder/inner": b"i"}
-    assert set(dict(report.skipped)) == {*links, "sub/up", "folder/back", "pipe", "socket"}
-    assert len(report.skipped) == 8
+    assert sorted(name for name, _ in report.skipped) == [
+        "dangling",
+        "folder/back",
+        "pipe",
+        "self",
+        "socket",
+        "sub/up",
+    ]
     assert not report.failed
     assert outside.files() == {"file": b"f", "folder/inner": b"i"}
-    assert sorted(os.listdir()) == sorted([*links, "sub", "pipe", "socket"])
+    assert sorted(os.listdir()) == ["dangling", "folder", "pipe", "self", "socket", "sub"]
 
 
 def test_a_folder_swapped_for_a_link_is_not_deleted_through(move, local):
@@ -202,3 +208,23 @@ def test_a_file_is_never_taken_for_its_own_copy(second_mount):
     with pytest.raises(seqfile.UsageError):
         pack(source.url, (alias / "self.hz").url, delete=True)
     assert seqfile.Archive((alias / "self.hz").url).read("a") == b"1"
+
+
+def test_a_folder_with_links_into_itself_is_zipped_and_unzipped_in_place(local):
+    source = (local / "venv").write({"lib/a": b"1"})
+    os.symlink("lib", f"{source.path}/lib64")
+    os.symlink("lib/a", f"{source.path}/alias")
+    pack(source.url, delete=True)
+    assert not source.exists()
+    unpack(source.url + ".hz", delete=True)
+    assert source.files() == {"lib/a": b"1", "lib64/a": b"1", "alias": b"1"}
+
+
+def test_an_archive_being_written_is_work_in_progress(move, local):
+    source = (local / "source").write({"a": b"1"})
+    with seqfile.ArchiveWriter((source / "live.hz").url) as writer:
+        writer.add("x", b"2")
+        writer.flush()
+        report, arrived = move(source)
+    assert (arrived, report.skipped[0].name) == ({"a": b"1"}, "live.hz")
+    assert seqfile.Archive(writer.url).read("x") == b"2"

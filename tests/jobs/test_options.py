@@ -9,7 +9,7 @@ import pytest
 import seqfile
 from extract import unpack
 from seqfile import errors
-from seqfile.sizes import parse_size
+from seqfile.options import parse_size
 from tests.places import MTIME, files_of, sample_tree
 from uploader import pack, upload
 
@@ -39,7 +39,8 @@ def move(request, local):
     [
         ({"include": ["/2024/**"]}, ["2024", "2024/a.log", "2024/b.tmp", "2024/empty"]),
         ({"include": "*.log", "exclude": "x/"}, ["2024", "2024/a.log"]),
-        ({"exclude": ["2024", "!c.log"]}, ["x", "x/2024", "x/2024/c.log", "x/caf\u00e9"]),
+        ({"exclude": ["2024", "!c.log"]}, ["x", "x/caf\u00e9"]),
+        ({"exclude": ["/2024/**", "!a.log", "x"]}, ["2024", "2024/a.log"]),
         ({"include": "./x/cafe\u0301"}, ["x", "x/caf\u00e9"]),
     ],
 )
@@ -194,3 +195,15 @@ def test_errors_survive_pickling(kind):
     copy = pickle.loads(pickle.dumps(error))
     assert isinstance(copy, seqfile.Error)
     assert (type(copy), str(copy), vars(copy)) == (kind, "what went wrong", vars(error))
+
+
+def test_a_pattern_may_start_with_a_hash(move, local):
+    move({"#recycle/old": b"1", "a": b"2"}, exclude="#recycle")
+    assert (local / "out").names() == ["a"]
+
+
+@pytest.mark.parametrize("job", [pack, upload])
+def test_an_include_whose_files_were_all_moved_can_be_run_again(local, job):
+    source = (local / "source").write(TREE)
+    for files in (2, 0):
+        assert job(source.url, (local / "out").url, include="*.log", delete=True).files == files

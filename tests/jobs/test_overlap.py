@@ -94,3 +94,19 @@ def test_a_follower_gives_up_on_a_packer_that_never_starts(local):
     with pytest.raises(FileNotFoundError, match="no packer has started"):
         unpack((local / "typo.hz").url, follow=0.3)
     assert local.names() == []
+
+
+def test_a_follower_takes_a_replaced_member(local):
+    extracted = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        with seqfile.ArchiveWriter((local / "in.hz").url, overwrite=True) as writer:
+            options = {"follow": True, "overwrite": True, "delete": True}
+            follower = pool.submit(
+                unpack, writer.url, progress=lambda r: r.files and extracted.set(), **options
+            )
+            writer.add("a", b"old")
+            writer.flush()
+            assert extracted.wait(60)
+            writer.add("a", b"new")
+        follower.result()
+    assert local.files() == {"in/a": b"new"}

@@ -120,9 +120,8 @@ def test_a_file_cannot_take_the_name_of_a_stored_folder(local):
     folder = (local / "logs").write({"a/b": b"1", "c": b"2"})
     pack(folder.url, delete=True)
     folder.write({"a": b"3", "c/d": b"4"})
-    with pytest.raises(seqfile.BadNameError) as raised:
-        pack(folder.url, delete=True, overwrite=True)
-    assert {"a", "c/d"} <= set(raised.value.names)
+    report = pack(folder.write({"fine": b"5"}).url, delete=True, overwrite=True, on_error="skip")
+    assert (report.files, sorted(dict(report.failed))) == (1, ["a", "c", "c/d"])
     assert folder.files() == {"a": b"3", "c/d": b"4"}
 
 
@@ -155,3 +154,37 @@ def test_the_default_archive_stays_in_the_encryption_zone(encrypted_cluster, mon
     pack((zone / "inner").url, delete=True)
     unpack((zone / "inner.hz").url, delete=True)
     assert zone.files() == {"inner/secret": b"s"}
+
+
+def test_a_member_copied_by_an_unfinished_overwrite_is_still_protected(local, monkeypatch):
+    folder = (local / "logs").write({"a": b"old", "b": b"committed"})
+    pack(folder.url, delete=True)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("seqfile.archive.builder.Builder._write_commit", lambda *_: 1 / 0)
+        pack(folder.write({"a": b"newer"}).url, overwrite=True)
+    assert pack(folder.write({"b": b"stranger"}).url, on_error="skip").failed[0].name == "b"
+    assert seqfile.Archive(folder.url + ".hz").read("b") == b"committed"
+
+
+def test_an_index_that_was_stored_wrong_is_not_committed(local, monkeypatch):
+    from seqfile.archive.builder import Builder
+
+    stage = Builder._stage
+    monkeypatch.setattr(
+        Builder,
+        "_stage",
+        lambda builder, data: stage(
+            builder, data.replace(b'"seal"', b'"seel"') if data[:1] == b"{" else data
+        ),
+    )
+    folder = (local / "logs").write({"a": b"1"})
+    with pytest.raises(seqfile.CorruptError, match="reads back wrong"):
+        pack(folder.url, delete=True)
+    assert folder.files() == {"a": b"1"}
+
+
+def test_a_folder_of_archives_is_not_taken_for_one(local):
+    pack((local / "logs").write({"a": b"1"}).url, (local / "all/logs.hz").url)
+    with pytest.raises(seqfile.UnsupportedError, match="open that archive"):
+        unpack((local / "all").url, (local / "out").url, delete=True)
+    verify((local / "all/logs.hz").url)

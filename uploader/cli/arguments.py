@@ -68,9 +68,10 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     listing.add_argument(
         "-l", "--long", action="store_true", default=False, help="also show mode, size and time"
     )
-    command("cat", "write members to standard output", "archive").add_argument(
-        "names", nargs="+", metavar="NAME"
-    )
+    cat = command("cat", "write members to standard output", "archive")
+    cat.add_argument("names", nargs="+", metavar="NAME")
+    _salvage(listing)
+    _salvage(cat)
     _running(_selection(command("verify", "check every member against its checksum", "archive")))
     command("info", "summarise an archive", "archive")
     _spark(command("check", "try each step of reaching a cluster, and say which fails", "url"))
@@ -167,6 +168,10 @@ def _pack(sub: argparse.ArgumentParser) -> None:
 def _unpack(sub: argparse.ArgumentParser) -> None:
     _escapes(sub)
     sub.add_argument("--follow", action="store_true", help="extract parts as a pack elsewhere finishes them")
+    _salvage(sub)
+
+
+def _salvage(sub: argparse.ArgumentParser) -> None:
     sub.add_argument(
         "--salvage", action="store_true", help="ignore the index and recover what the parts hold"
     )

@@ -24,7 +24,7 @@ import seqfile
 import uploader
 from seqfile.archive.names import printable
 from seqfile.errors import Error, MissingExtraError
-from seqfile.sizes import format_size
+from seqfile.options import format_size
 from uploader.cli import settings
 
 if TYPE_CHECKING:
@@ -48,7 +48,9 @@ def run(parsed: argparse.Namespace) -> int:
             return _check(as_json, **options)
         if command in _READERS:
             with seqfile.Archive(
-                options.pop("archive"), storage_options=options.pop("storage_options", None)
+                options.pop("archive"),
+                salvage=options.pop("salvage", False),
+                storage_options=options.pop("storage_options", None),
             ) as archive:
                 _READERS[command](archive, as_json, **options)
         else:

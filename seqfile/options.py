@@ -1,4 +1,4 @@
-"""Sizes as people write them."""
+"""Checks on the options that people give, and sizes as they write and read them."""
 
 from __future__ import annotations
 
@@ -33,3 +33,16 @@ def parse_size(size: Size, option: str, *, least: int = 0) -> int:
 def format_size(count: int) -> str:
     power = min(max(count.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
     return f"{count / 1024**power:.1f} {_UNITS[power]}" if power else f"{count} B"
+
+
+def require_switches(**switches: object) -> None:
+    """Refuse text for a switch: delete="false" must not delete."""
+    for option, value in switches.items():
+        if value not in (True, False, None):
+            raise UsageError(f"{option} must be True or False, not {value!r}")
+
+
+def require_count(**counts: object) -> None:
+    for option, value in counts.items():
+        if value is not None and (isinstance(value, bool) or not isinstance(value, int) or value < 1):
+            raise UsageError(f"{option} must be a whole number from 1 up, not {value!r}")

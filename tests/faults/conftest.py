@@ -1,1 +1,0 @@
-from tests.place_fixtures import *  # noqa: F403
