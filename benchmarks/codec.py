@@ -111,7 +111,7 @@ def run(scale, sizes=SIZES, layouts=LAYOUTS, spark_layouts=SPARK_LAYOUTS):
 
 def _records(size, scale):
     count = _count(size, "none", False, scale)
-    text = trees._log_lines()
+    text = trees.log_lines()
     starts = (number * size % (len(text) - size) for number in range(count))
     return [f"key-{10_000_000 + number}" for number in range(count)], [text[at : at + size] for at in starts]
 

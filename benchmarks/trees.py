@@ -74,8 +74,8 @@ def text(count, size=4096):
 
     def content(generator):
         length = generator.randint(size // 2, size * 3 // 2)
-        start = generator.randrange(len(_log_lines()) - length)
-        return _log_lines()[start : start + length]
+        start = generator.randrange(len(log_lines()) - length)
+        return log_lines()[start : start + length]
 
     label = f"{count:,} text files of {_size(size)}"
     return _tree("text", (count, size), label, lambda folder: _fill(folder, count, content))
@@ -148,7 +148,7 @@ def _fill(folder, count, content):
 
 
 @functools.cache
-def _log_lines():
+def log_lines():
     generator = random.Random(0)
     words = ["".join(generator.choices("etaoinshrdlucmfwyp", k=generator.randint(3, 9))) for _ in range(300)]
     weights = [1 / rank for rank in range(1, len(words) + 1)]

@@ -16,7 +16,7 @@ from seqfile.archive.opening import open_catalog
 from seqfile.archive.part_reader import PartSource
 from seqfile.archive.part_writer import DEFAULT_PART_SIZE, PartFormat, StagedPart
 from seqfile.archive.selection import Patterns
-from seqfile.errors import BadNameError, ExistsError, MissingExtraError, UsageError
+from seqfile.errors import BadNameError, MissingExtraError, UsageError
 from seqfile.frames.leases import lease
 from seqfile.frames.writing import stage_rows
 from seqfile.options import Size, require_switches
@@ -180,6 +180,5 @@ class _Judge:
         elif job.overwrite or name in self._replaceable:
             return True
         else:
-            reason = f"{builder.url} has other content under this name; overwrite=True replaces it"
-            job.fail(Failure(name, ExistsError(reason)))
+            job.fail(Failure(name, builder.taken(name)))
         return False

@@ -16,7 +16,6 @@ from seqfile.archive.modes import is_public
 from seqfile.archive.names import NameTree, unsafe
 from seqfile.archive.part_reader import PartSource
 from seqfile.archive.part_writer import PartFormat, PartWriter, StagedPart
-from seqfile.errors import ExistsError
 from seqfile.transfer.comparing import sort_out
 from seqfile.transfer.folder_sink import Wave
 from seqfile.transfer.folder_source import FolderSource
@@ -131,8 +130,7 @@ class ArchiveSink:
             if job.overwrite or files.names[row] in replaceable:
                 wanted.append(row)
             else:
-                reason = f"{builder.url} has other content under this name; overwrite=True replaces it"
-                job.fail(Failure(files.names[row], ExistsError(reason)))
+                job.fail(Failure(files.names[row], builder.taken(files.names[row])))
         return files.take(sorted(wanted))
 
     def _shares(self, entries: Listing, *, ahead: bool) -> tuple[PartFormat, list[Listing]]:

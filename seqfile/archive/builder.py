@@ -153,6 +153,11 @@ class Builder:
                 self._unrecorded_folders.append(entry)
                 self._changed = True
 
+    def taken(self, name: str) -> ExistsError:
+        return ExistsError(
+            f"{self.url} has other content under {printable(name)}; overwrite=True replaces it"
+        )
+
     def tighten(self, row: int, now: Entry) -> None:
         """Let a member follow its source, if that has become more private."""
         mode = stricter(self.files[row], now)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from seqfile.archive.listing import UNKNOWN_MODE, Entry, Listing
 from seqfile.errors import UsageError
+from seqfile.storage.store import without_group_privilege
 
 PRIVATE = 0o700
 GROUP, OTHERS = 0o070, 0o007
@@ -13,11 +14,6 @@ READ, ENTER = 0o044, 0o011
 def shut_out(mode: int, right: int) -> int:
     """All the bits of the classes, of group and others, that lack `right`. An unknown mode lacks none."""
     return (0 if mode & right & GROUP else GROUP) | (0 if mode & right & OTHERS else OTHERS)
-
-
-def without_group_privilege(mode: int) -> int:
-    """`mode`, with the group allowed no more than others."""
-    return mode & ~GROUP | mode & (mode & OTHERS) << 3
 
 
 def stricter(stored: Entry, now: Entry) -> int:

@@ -15,10 +15,10 @@ from seqfile.archive.builder import Builder
 from seqfile.archive.content import Failure
 from seqfile.archive.listing import Entry, clamp_time
 from seqfile.archive.modes import READ, shut_out
-from seqfile.archive.names import NameTree, bad_names, printable, unsafe
+from seqfile.archive.names import NameTree, bad_names, unsafe
 from seqfile.archive.part_writer import DEFAULT_PART_SIZE, PartFormat
 from seqfile.archive.spool import Spool
-from seqfile.errors import ExistsError, UsageError, WrongTypeError
+from seqfile.errors import UsageError, WrongTypeError
 from seqfile.options import Size, require_switches
 from seqfile.storage import Location, StorageOptions, locate
 from seqfile.storage.local import PIECE_SIZE
@@ -84,9 +84,7 @@ class ArchiveWriter:
                 if self._checksums[name] == entry.checksum:
                     return
                 if not self._overwrite:
-                    raise ExistsError(
-                        f"{self.url} already has another {printable(name)}; overwrite=True replaces it"
-                    )
+                    raise self._builder.taken(name)
             elif problem := self._tree.add_file(name):
                 raise bad_names({name: problem}, self.url)
             self._checksums[name] = entry.checksum

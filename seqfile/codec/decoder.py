@@ -69,7 +69,7 @@ class Decoder:
         keys, stored = [key for key, _ in pairs], [value for _, value in pairs]
         if not self.codec:
             return keys, stored
-        if run := self.codec.decompress_run(Spans.separate(list(map(bytes, stored))), max_size):
+        if run := self.codec.decompress_run(Spans.adjoining(b"".join(stored), map(len, stored)), max_size):
             return keys, list(Spans.adjoining(*run).views())
         values: list[Buffer] = []
         for value in stored:

@@ -25,6 +25,7 @@ from seqfile.errors import (
 )
 from seqfile.storage import Attributes, Status, Store, join
 from seqfile.storage.local import translate
+from seqfile.storage.store import without_group_privilege
 
 _TEMPORARY_PREFIX = "_seqfile-"  # Hadoop and Spark pass over names that start with "_".
 
@@ -154,7 +155,7 @@ class _Draft:
             try:
                 store.set_owner(staged, None, old.group)
             except AccessError:
-                mode = mode & ~0o070 | mode & (mode & 0o007) << 3  # Another group gets what others had.
+                mode = without_group_privilege(mode)
         store.set_mode(staged, mode)
         store.rename(staged, self._path, overwrite=self._replaces)
         self._drop_checksum()

@@ -237,6 +237,11 @@ def same_file(one: Status, other: Status | None) -> bool:
     return one.kind == "folder" or (one.size, one.mtime_ns) == (other.size, other.mtime_ns)
 
 
+def without_group_privilege(mode: int) -> int:
+    """`mode` for a file that has another group than it should, which is allowed no more than others."""
+    return mode & ~0o070 | mode & (mode & 0o007) << 3
+
+
 def temporary_name(prefix: str) -> str:
     """A path that no attempt has used before."""
     return prefix + os.urandom(8).hex()

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from functools import cache
 
 from seqfile.archive.listing import UNKNOWN_MODE, Entry, Listing
-from seqfile.archive.modes import ENTER, GROUP, OTHERS, PRIVATE, shut_out, without_group_privilege
+from seqfile.archive.modes import ENTER, GROUP, OTHERS, PRIVATE, shut_out
 from seqfile.archive.names import ancestors, parent
 from seqfile.errors import AccessError
 from seqfile.storage import Attributes, Status, Store
+from seqfile.storage.store import without_group_privilege
 
 Grant = tuple[int, str, str]  # The mode, and the owner and group to set, or "" to leave them.
 
