@@ -9,14 +9,11 @@ from collections.abc import Callable, Generator, Iterable
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from seqfile.errors import StoreDownError
-
 T = TypeVar("T")
 R = TypeVar("R")
 
 _Outcome = tuple[Any, BaseException | None]
 _END: Any = object()
-_ENDS_THE_JOB = (KeyboardInterrupt, StoreDownError)
 
 
 def cpu_count() -> int:
@@ -40,7 +37,7 @@ def parallel_map(
 
     With `weigh`, `window` bounds the pending items' total weight instead of their number.
     `items` is consumed on the caller's thread. If it raises, the results before it are yielded first.
-    On Ctrl-C, or when a store is down, `abort` is called to release blocked workers before they are joined.
+    On Ctrl-C, `abort` is called to release blocked workers before they are joined.
     """
     if workers <= 1:
         yield from map(function, items)
@@ -86,7 +83,7 @@ def parallel_map(
             yield _unwrap(pending.popleft().get())[0]
         if failure:
             raise failure
-    except _ENDS_THE_JOB:
+    except KeyboardInterrupt:
         if abort:
             abort()
         raise
@@ -123,7 +120,7 @@ def prefetch(
         while (item := _unwrap(ready.get())) is not _END:
             room.release()
             yield item
-    except _ENDS_THE_JOB:
+    except KeyboardInterrupt:
         if abort:
             abort()
         raise
