@@ -88,6 +88,7 @@ class Bench(contextlib.ExitStack):
         while True:
             dest = self.new_path() if local else self.new_url()
             words = command(dest)
+            trees.cache_those_in(words)
             if local:
                 os.sync()  # Or this run would pay for writing out the one before.
             with (

@@ -16,6 +16,7 @@ import xxhash
 from tests.cluster import tools
 
 _FILES_PER_FOLDER = 250
+_made = set()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +68,16 @@ def walk(folder):
     for parent, _, names in os.walk(folder):
         for name in names:
             yield os.path.join(parent, name)
+
+
+def cache_those_in(command):
+    """Read the trees that a command names, so that no side is timed on a colder page cache than another."""
+    for root in _made:
+        if any(root in str(word) for word in command):
+            for path in walk(root):
+                with open(path, "rb", buffering=0) as file:
+                    while file.read(1 << 20):
+                        pass
 
 
 def text(count, size=4096):
@@ -134,6 +145,7 @@ def _tree(kind, inputs, label, fill):
         os.sync()  # Files get their place on the disk now, and not during a timed run.
 
     folder = tools.cached(f"tree-{kind}", inputs, build)
+    _made.add(str(folder / "files"))
     return Tree(folder / "files", label, Contents(**json.loads((folder / "contents.json").read_text())))
 
 

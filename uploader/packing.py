@@ -88,6 +88,7 @@ def pack(
         builder = Builder(*target, part_format, mode)
         job.report.url = builder.url
         job.on_failure(builder.abandon)
+        builder.store.warm_up()
         sink = ArchiveSink(job, builder, parts=parts, combine=combine)
         waves: Iterable[Wave]
         if folder:

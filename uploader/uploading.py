@@ -69,6 +69,7 @@ def upload(
         dry_run=dry_run, spark=spark, workers=workers, progress=progress, cancel=cancel,
     ) as job:  # fmt: skip
         store, root = target = job.locate(dest, storage_options)
+        store.warm_up()
         folder = tree = None
         if not is_container(source):
             folder = SourceFolder(job, cast(Location, source), source_options, store, storage_options)

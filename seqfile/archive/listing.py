@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from array import array
-from collections.abc import Collection, Iterable, Iterator, MutableSequence, Sequence
-from itertools import repeat
+from collections.abc import Callable, Collection, Iterable, Iterator, MutableSequence, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 UNKNOWN_MODE = -1
@@ -95,20 +95,23 @@ class Listing:
     def fill(self) -> None:
         """After some columns were extended directly, give the others their defaults."""
         self.targets.extend(self.names[len(self.targets) :])
-        for column, default in zip(self._columns(), Entry(""), strict=True):
-            column.extend(repeat(default, len(self) - len(column)))
+        defaults: Sequence[Any] = Entry("")
+        for column, default in zip(self._columns(), defaults, strict=True):
+            one = array(column.typecode, [default]) if isinstance(column, array) else [default]
+            column.extend(one * (len(self) - len(column)))
 
     def slice(self, start: int, stop: int | None = None) -> Listing:
         return self._of([column[start:stop] for column in self._columns()])
 
     def take(self, rows: Sequence[int]) -> Listing:
         """A new listing of these rows, in this order."""
-        return self._of([_pick(column, rows) for column in self._columns()])
+        return self._of(map(_picker(rows), self._columns()))
 
     def keep(self, rows: Sequence[int]) -> None:
         """Like `take`, in place, so that only one column at a time exists twice."""
+        pick = _picker(rows)
         for name in self.__slots__:
-            setattr(self, name, _pick(getattr(self, name), rows))
+            setattr(self, name, pick(getattr(self, name)))
 
     def keep_latest(self) -> None:
         """Of entries that share a name, keep the last."""
@@ -127,9 +130,14 @@ class Listing:
         return rows
 
 
-def _pick(column: MutableSequence[Any], rows: Sequence[int]) -> Sequence[Any]:
-    values = [column[row] for row in rows]
-    return array(column.typecode, values) if isinstance(column, array) else values
+def _picker(rows: Sequence[int]) -> Callable[[MutableSequence[Any]], Sequence[Any]]:
+    # itemgetter is twice as quick as a loop, but gives a tuple only for two rows or more.
+    get = itemgetter(*rows) if len(rows) > 1 else lambda column: [column[row] for row in rows]
+
+    def pick(column: MutableSequence[Any]) -> Sequence[Any]:
+        return array(column.typecode, get(column)) if isinstance(column, array) else list(get(column))
+
+    return pick
 
 
 def has_negative(numbers: array[int]) -> bool:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import islice
+from operator import add
 
 from seqfile.codec.vint import encode_vint
 from seqfile.errors import BadNameError
@@ -15,6 +17,7 @@ _SHOWN = 20
 _ESCAPED = re.compile(r'[%:<>"\\|?*\x00-\x1f\udc80-\udcff]|[. ]$|^\.(?=snapshot$|reserved$)')
 _COMPONENT_BYTES = 255
 _CONTINUED = "%+/"
+_length_vint = lru_cache(1024)(encode_vint)
 
 
 def encode_name(name: str) -> bytes:
@@ -28,7 +31,8 @@ def decode_name(name: bytes) -> str:
 
 def record_keys(names: Iterable[str]) -> list[bytes]:
     """The names as serialised Text."""
-    return [encode_vint(len(name)) + name for name in map(encode_name, names)]
+    encoded = [name.encode("utf-8", "surrogateescape") for name in names]
+    return list(map(add, map(_length_vint, map(len, encoded)), encoded))
 
 
 def sorted_bytewise(names: Collection[str]) -> list[str]:

@@ -7,11 +7,12 @@ from contextlib import suppress
 from copy import copy
 from typing import NamedTuple
 
+from seqfile.allocator import expect_large_buffers
 from seqfile.codec.compression import load_codec
 from seqfile.codec.encoder import RECORD_HEAD
 from seqfile.codec.header import SYNC_ENTRY_SIZE, Header
 from seqfile.codec.limits import DEFAULT_LIMITS, Limits, too_large
-from seqfile.codec.source import Source, cut_short, expect_large_buffers
+from seqfile.codec.source import Source, cut_short
 from seqfile.codec.spans import Spans
 from seqfile.codec.vint import Buffer, decode_lengths
 from seqfile.errors import CorruptError, LimitError

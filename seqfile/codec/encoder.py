@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 
+from seqfile.allocator import expect_large_buffers
 from seqfile.codec.compression import Codec, load_codec
 from seqfile.codec.header import Header
 from seqfile.codec.limits import MAX_RECORD_SIZE
-from seqfile.codec.source import PIECE_SIZE, expect_large_buffers, regroup
+from seqfile.codec.source import PIECE_SIZE, regroup
 from seqfile.codec.vint import Buffer, encode_lengths, encode_vint
 from seqfile.errors import StoreError, UsageError
 from seqfile.threads import cpu_count

@@ -168,14 +168,6 @@ class StreamSource(Source):
 
 
 @cache
-def expect_large_buffers() -> None:
-    """Have glibc reuse freed buffers of a few MiB, as it does from the first time that a larger one is freed.
-
-    Until then each is mapped afresh, and its page faults take as long as decompressing into it.
-    """
-    bytes(8 << 20)
-
-
 def cut_short(wanted: int, found: int) -> CorruptError:
     """The error for data that ends before a declared length."""
     return CorruptError(f"the data is cut short: {wanted:,} bytes are needed but {found:,} remain")

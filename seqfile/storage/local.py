@@ -8,7 +8,7 @@ import stat
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
-from functools import wraps
+from functools import lru_cache, wraps
 from itertools import islice
 from typing import BinaryIO, TypeVar, cast
 
@@ -45,10 +45,19 @@ def translate(error: OSError, path: str) -> errors.StoreError:
 
 def describe(name: str, info: os.stat_result) -> Status:
     """The Status for a `stat` result."""
-    kind = _KINDS.get(stat.S_IFMT(info.st_mode), "special")
-    owner, group = system.user_name(info.st_uid), system.group_name(info.st_gid)
-    fields = (name, kind, info.st_size, info.st_mtime_ns, info.st_mode & 0o7777, owner, group, info.st_ino, 0)
+    kind, mode, owner, group = _access(info.st_mode, info.st_uid, info.st_gid)
+    fields = (name, kind, info.st_size, info.st_mtime_ns, mode, owner, group, info.st_ino, 0)
     return tuple.__new__(Status, fields)  # Half the cost of calling Status, which shows in a large scan.
+
+
+@lru_cache(4096)
+def _access(st_mode: int, uid: int, gid: int) -> tuple[Kind, int, str, str]:
+    return (
+        _KINDS.get(stat.S_IFMT(st_mode), "special"),
+        st_mode & 0o7777,
+        system.user_name(uid),
+        system.group_name(gid),
+    )
 
 
 def _translated(method: F) -> F:

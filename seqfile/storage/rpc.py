@@ -35,6 +35,10 @@ class RpcStore(RemoteStore[RpcLink]):
     def _connect(self) -> RpcLink:
         return RpcLink(rpc_setup.client_spec(self.endpoint))
 
+    def warm_up(self) -> None:
+        with suppress(Fault):  # The first request will meet it again, and explain it.
+            self._link  # noqa: B018 (this starts the helper process)
+
     def _call(self, name: str, *arguments: Any, link: RpcLink | None = None, transfers: int = 1) -> Any:
         link = link or self._link
         return self._result(link, name, link.start(name, *arguments), transfers)

@@ -13,6 +13,7 @@ import time
 from functools import partial
 from typing import Any
 
+from seqfile.allocator import expect_large_buffers
 from seqfile.storage.rpc_calls import Calls
 from seqfile.storage.rpc_messages import CANCEL, REST, RESTS_FOR, ClientSpec, Pipe
 
@@ -29,6 +30,7 @@ def serve() -> None:
         del os.environ[name]
     if spec.token_file:
         os.environ["HADOOP_TOKEN_FILE_LOCATION"] = _nameless_file(spec.token_file)
+    expect_large_buffers()
     replies.send((-1, None))  # The imports have worked.
     _Server(Calls(spec), replies).run()
 

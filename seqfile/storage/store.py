@@ -217,6 +217,9 @@ class Store(ABC):
         """A separate handle that gives up within a second, for tidying up after a failure."""
         return self
 
+    def warm_up(self) -> None:  # noqa: B027 (most stores have nothing to start)
+        """Begin whatever is slow to start, without waiting for it and without making a request."""
+
     def interrupt(self) -> None:  # noqa: B027 (local calls do not block)
         """From any thread: make calls in flight, and all later ones, raise CancelledError at once."""
 

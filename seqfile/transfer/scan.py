@@ -23,7 +23,7 @@ STILL_OPEN = "is still open for writing"
 _IN_PROGRESS = re.compile(
     r"_temporary|\.hive-staging.*|.*\._COPYING_|_seqpack-[0-9a-f]{12}(-[0-9a-f]{16})?", re.DOTALL
 )
-_IN_PROGRESS_HINT = re.compile(r"_temporary|\.hive-staging|\._COPYING_|_seqpack-")
+_IN_PROGRESS_HINTS = ("_temporary", ".hive-staging", "._COPYING_", "_seqpack-", "_run-")
 _CHUNK = 8192
 _MOST_LISTERS = 16
 
@@ -104,8 +104,6 @@ class _Scanner:
             folder = folder._replace(is_doubtful=folder.is_doubtful and self._store.may_hold_open_files(path))
             statuses = self._store.list_folder(path)
             while chunk := list(islice(statuses, _CHUNK)):
-                if any(status.kind == "folder" and RUN.fullmatch(status.name) for status in chunk):
-                    raise SkippedError(f"{self._store.url(path)} is an archive that is being written")
                 files = self._sift(contents, folder, prefix, chunk)
                 self._add_files(contents.files, prefix, files)
                 if not self._store.is_local:
@@ -124,8 +122,12 @@ class _Scanner:
 
     def _sift(self, contents: _Contents, folder: _Folder, prefix: str, chunk: list[Status]) -> list[Status]:
         """Deal with everything but the files to move, and return those."""
-        if _IN_PROGRESS_HINT.search("/".join([status.name for status in chunk])):
+        names = "/".join([status.name for status in chunk])
+        if any(hint in names for hint in _IN_PROGRESS_HINTS):
             for status in chunk:
+                if status.kind == "folder" and RUN.fullmatch(status.name):
+                    where = self._store.url(join(self._root, folder.entry.name))
+                    raise SkippedError(f"{where} is an archive that is being written")
                 if _IN_PROGRESS.fullmatch(status.name):
                     self._skip(contents, prefix + status.name, "is another job's work in progress")
             chunk = [status for status in chunk if not _IN_PROGRESS.fullmatch(status.name)]
@@ -202,7 +204,9 @@ class _Scanner:
         files.owners += map(sys.intern, owners)
         files.groups += map(sys.intern, groups)
         if self._store.is_local:
-            files.positions.extend(number & 0xFFFF_FFFF_FFFF_FFFF for number in numbers)
+            files.positions.extend(
+                numbers if max(numbers) < 2**64 else [0] * len(numbers)
+            )  # ReFS has 128 bits.
         files.fill()
 
     def probe(self, file: tuple[str, Status]) -> Failure | None:

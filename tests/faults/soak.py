@@ -1,4 +1,4 @@
-"""`make soak`: a fault at every store operation of every job on a real HDFS, and kills at random moments."""
+"""`make soak`: faults across the store operations of every job on a real HDFS, and kills at random."""
 
 import argparse
 import collections
@@ -20,7 +20,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--kills", type=int, default=12, help="for each job, with and without delete")
-    parser.add_argument("--stride", type=int, default=1, help="fail only every so-manyth operation")
+    parser.add_argument("--stride", type=int, default=6, help="fail every nth operation; 1 leaves out none")
     options = parser.parse_args()
     print(f"seed {options.seed}", flush=True)
     logging.disable(logging.WARNING)

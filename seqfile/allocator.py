@@ -1,0 +1,9 @@
+"""A hint to the C allocator."""
+
+
+def expect_large_buffers() -> None:
+    """Have glibc reuse freed buffers of a few MiB, as it does from the first time that a larger one is freed.
+
+    Until then each is mapped afresh, and its page faults take longer than filling it.
+    """
+    bytes(30 << 20)
