@@ -1,5 +1,6 @@
 """Zip, list, one-member reads and unzip, of files that are already on HDFS."""
 
+import dataclasses
 import os
 import random
 
@@ -11,7 +12,7 @@ from tests.cluster import path_of
 
 def run(bench):
     tree, folder, archive = trees.text(bench.count(20_000)), bench.new_url(), bench.new_url()
-    bench.run(peers.put(tree, folder, "-d", "-t", 32))
+    bench.run(api("upload", tree.path, folder))
     yield from _zip(bench, tree, folder)
 
     objects = bench.cluster.object_count()
@@ -34,11 +35,27 @@ def _zip(bench, tree, folder):
 
     threads = min((8, 32), key=lambda threads: just_read(threads, runs=1).seconds)
     ours = bench.measure(lambda dest: api("pack", folder, dest), checks.archive_of(tree))
-    spark = bench.measure(lambda dest: peers.spark_job("zip", folder, dest), checks.records_of(tree))
+    spark = _spark_zip(bench, tree.files)
     work, rate = f"Zip {tree.label} on HDFS", {"amount": tree.files, "unit": "files"}
     yield compare(work, ours, "Spark `binaryFiles` to a SequenceFile", spark, 5, **rate)
     yield compare(work, ours, f"just reading them, on {threads} threads", just_read(threads), 0.8, **rate)
     yield calls_a_file("zip", ours, tree.files)
+
+
+def _spark_zip(bench, files):
+    """Spark takes over ten minutes for 20,000 files, so it gets a sample, and is scaled as if it were linear."""
+
+    def measure(sample):
+        folder = bench.new_url()
+        bench.run(api("upload", sample.path, folder))
+        return bench.measure(
+            lambda dest: peers.spark_job("zip", folder, dest), checks.records_of(sample), runs=1
+        )
+
+    sample = trees.text(bench.count(500))
+    fixed, measured = measure(trees.text(2)), measure(sample)
+    seconds = fixed.seconds + max(0, measured.seconds - fixed.seconds) * files / sample.files
+    return dataclasses.replace(measured, seconds=seconds, note=f"scaled from {sample.files:,} files")
 
 
 def _list(bench, tree, folder, archive):

@@ -6,4 +6,4 @@ def expect_large_buffers() -> None:
 
     Until then each is mapped afresh, and its page faults take longer than filling it.
     """
-    bytes(30 << 20)
+    bytes(8 << 20)

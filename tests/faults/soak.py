@@ -20,7 +20,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--kills", type=int, default=12, help="for each job, with and without delete")
-    parser.add_argument("--stride", type=int, default=6, help="fail every nth operation; 1 leaves out none")
+    parser.add_argument("--stride", type=int, default=4, help="fail every nth operation; 1 leaves out none")
     options = parser.parse_args()
     print(f"seed {options.seed}", flush=True)
     logging.disable(logging.WARNING)
