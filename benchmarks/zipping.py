@@ -43,7 +43,7 @@ def _zip(bench, tree, folder):
 
 
 def _spark_zip(bench, files):
-    """Spark takes over ten minutes for 20,000 files, so it gets a sample, and is scaled as if it were linear."""
+    """binaryFiles is quadratic in the size of a split, so it gets a sample, scaled as if it were linear."""
 
     def measure(sample):
         folder = bench.new_url()
