@@ -3,6 +3,7 @@
 import io
 import struct
 
+from seqfile.archive.format.segments import PREFIX_SIZE
 from seqfile.archive.snapshot import Snapshot
 from seqfile.codec import Decoder, read_header
 from seqfile.codec.compression.codec import Codec
@@ -12,7 +13,6 @@ from seqfile.model.listing import Entry
 from seqfile.storage import join
 
 _HEAD = struct.Struct(">4xi")  # A record's length, and its key's.
-_PREFIX = 4  # BytesWritable's own length.
 
 
 class MemberReader:
@@ -35,9 +35,9 @@ class MemberReader:
             record = self.snapshot.store.read(path, entry.position, length)
             start = _HEAD.size + _HEAD.unpack_from(record)[0]
             content = (
-                codec.decompress(record[start:], size + _PREFIX)[_PREFIX:]
+                codec.decompress(record[start:], size + PREFIX_SIZE)[PREFIX_SIZE:]
                 if codec
-                else record[start + _PREFIX :]
+                else record[start + PREFIX_SIZE :]
             )
         except CorruptError, NotFoundError, struct.error, OverflowError:
             return None

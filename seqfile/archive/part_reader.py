@@ -1,36 +1,34 @@
 """Members out of parts, by the byte ranges that an index gives."""
 
 import io
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import chain
 from operator import add
 
 from seqfile.archive.format.manifest import Part
-from seqfile.archive.format.segments import record_keys
+from seqfile.archive.format.segments import PREFIX_SIZE
+from seqfile.archive.format.spans import Span, check_framing, damage, failure_of
 from seqfile.codec import Decoder, Header, read_header
-from seqfile.codec.spans import Spans
 from seqfile.errors import FATAL, CorruptError, Error, NotFoundError
 from seqfile.model.content import (
     WHOLE_LIMIT,
     Checksummer,
     Content,
+    Deferred,
     Failure,
     Source,
     Streamed,
-    checksum,
     in_order,
 )
 from seqfile.model.listing import UNKNOWN_CHECKSUM, Entry, Listing
-from seqfile.model.names import printable
 from seqfile.runtime.threads import parallel_map
 from seqfile.storage import Store, join
 
 _SPAN_BYTES = 4 << 20
 _SPAN_FILES = 2048
 _GAP_BYTES = 64 << 10  # Reading through a smaller gap is cheaper than asking again.
-_PREFIX = 4  # BytesWritable's own length.
 
 
 class PartSource(Source):
@@ -65,11 +63,18 @@ class PartSource(Source):
         )
 
     def read(self, entries: Listing) -> Generator[Content]:
+        with closing(self._map_spans(self._read_span, entries)) as contents:
+            yield from chain.from_iterable(contents)
+
+    def read_lazily(self, entries: Listing) -> Generator[Content | Deferred]:
+        with closing(self._map_spans(self._fetch_span, entries)) as spans:
+            for span in spans:
+                yield from [span] if isinstance(span, Deferred) else span
+
+    def _map_spans[R](self, function: Callable[[Listing], R], entries: Listing) -> Generator[R]:
         spans = (entries.slice(start, stop) for start, stop in self._spans(entries))
         workers = self.workers if len(entries) > 1 else 1
-        contents = parallel_map(self._read_span, spans, workers=workers, abort=self.store.interrupt)
-        with closing(contents):
-            yield from chain.from_iterable(contents)
+        return parallel_map(function, spans, workers=workers, abort=self.store.interrupt)
 
     def has_part_of(self, entry: Entry) -> bool:
         return self.store.find(self._path(self._part(entry))) is not None
@@ -101,6 +106,10 @@ class PartSource(Source):
             yield start, len(entries)
 
     def _read_span(self, entries: Listing) -> list[Content]:
+        fetched = self._fetch_span(entries)
+        return fetched.load(entries) if isinstance(fetched, Deferred) else fetched
+
+    def _fetch_span(self, entries: Listing) -> Deferred | list[Content]:
         first, last = entries[0], entries[-1]
         try:
             part = self._part(first)
@@ -110,15 +119,12 @@ class PartSource(Source):
                 return list(in_order(entries, self._plain_ranges(entries, part)))
             length = last.position + last.length - first.position
             data = self.store.read(self._path(part), first.position, length)
-            decoder = Decoder(self._header(part))
         except FATAL:
             raise
-        except (CorruptError, NotFoundError) as error:
-            return [Failure(entry.name, self._damage(entry, error)) for entry in entries]
         except Error as error:
-            return [Failure(name, error) for name in entries.names]
-        decode = self._from_blocks if decoder.header.compression == "BLOCK" else self._from_records
-        return list(in_order(entries, list(decode(entries, data, first.position, decoder))))
+            return [Failure(entry.name, failure_of(self._url(first), entry, error)) for entry in entries]
+        span = Span(self._url(first), part.header, first.position, data, self.checks_names)
+        return Deferred(entries, span.members)
 
     def _plain_ranges(self, entries: Listing, part: Part) -> list[bytes | Error]:
         origin = entries.positions[0]
@@ -127,7 +133,7 @@ class PartSource(Source):
         return [
             data[start - origin : end - origin]
             if end - origin <= len(data)
-            else self._damage(entries[row], Error("the part is cut short"))
+            else damage(self._url(entries[row]), entries[row], Error("the part is cut short"))
             for row, (start, end) in enumerate(zip(entries.positions, ends, strict=True))
         ]
 
@@ -137,59 +143,6 @@ class PartSource(Source):
         # Another tool may have put a large value into a block with others.
         alone = self.indexed or self._header(part).compression != "BLOCK"
         return alone and (entry.size > WHOLE_LIMIT or entry.length > 4 * WHOLE_LIMIT)
-
-    def _from_records(
-        self, entries: Listing, data: bytes, origin: int, decoder: Decoder
-    ) -> Iterable[bytes | Error]:
-        """`data` is the part from the position `origin` on."""
-        try:
-            return self._decode_records(entries, data, origin, decoder)
-        except Error as error:
-            if len(entries) == 1:
-                return [self._damage(entries[0], error)]
-        # One at a time, to find which are damaged.
-        return chain.from_iterable(
-            self._from_records(entries.slice(row, row + 1), data, origin, decoder)
-            for row in range(len(entries))
-        )
-
-    def _decode_records(self, entries: Listing, data: bytes, origin: int, decoder: Decoder) -> list[bytes]:
-        starts, sizes = [position - origin for position in entries.positions], list(entries.sizes)
-        _require_held(data, starts[-1] + entries.lengths[-1])
-        keys, values = decoder.records(data, starts, entries.lengths, sum(sizes) + _PREFIX * len(sizes))
-        contents = _contents(values)
-        if list(map(len, contents)) != sizes or list(map(checksum, contents)) != list(entries.checksums):
-            raise CorruptError("its checksum does not match")
-        prefixes = [buffer[start : min(start + _PREFIX, end)] for buffer, start, end in values]
-        self._check_framing(entries.names, sizes, keys.to_list(), prefixes)
-        return contents
-
-    def _from_blocks(
-        self, entries: Listing, data: bytes, origin: int, decoder: Decoder
-    ) -> Iterator[bytes | Error]:
-        opened, contents = None, dict[int, bytes]()
-        for entry in entries:
-            if entry.position != opened:
-                opened, problem = entry.position, Error("its checksum does not match")
-                try:
-                    _require_held(data, end := opened - origin + entry.length)
-                    _, values = decoder.block(data[opened - origin : end])
-                    contents = {checksum(content): content for content in _contents(values)}
-                except Error as error:
-                    contents, problem = {}, error
-            content = contents.get(entry.checksum)
-            if content is not None and len(content) == entry.size:
-                yield content
-            else:
-                yield self._damage(entry, problem)
-
-    def _check_framing(
-        self, names: Sequence[str], sizes: list[int], keys: list[bytes], prefixes: list[bytes]
-    ) -> None:
-        if prefixes != [size.to_bytes(_PREFIX, "big") for size in sizes]:
-            raise CorruptError("its record gives another size")
-        if self.checks_names and keys != record_keys(names):
-            raise CorruptError("its record has another name")
 
     def _pieces(self, entry: Entry) -> Iterator[bytes]:
         """A member's content, with the last piece held back until the whole has passed its checksum."""
@@ -219,14 +172,14 @@ class PartSource(Source):
         if entry.size >= 2**31:
             raise CorruptError("no record can hold its size")
         stored = self.store.stream(self._path(part), entry.position, entry.length)
-        key, value = Decoder(self._header(part)).large(stored, max_size=entry.size + _PREFIX)
+        key, value = Decoder(self._header(part)).large(stored, max_size=entry.size + PREFIX_SIZE)
         start = b""
         for piece in value:
             start += piece
-            if len(start) >= _PREFIX:
+            if len(start) >= PREFIX_SIZE:
                 break
-        self._check_framing([entry.name], [entry.size], [key], [start[:_PREFIX]])
-        yield start[_PREFIX:]
+        check_framing([entry.name] if self.checks_names else None, [entry.size], [key], [start[:PREFIX_SIZE]])
+        yield start[PREFIX_SIZE:]
         yield from value
 
     def _part(self, entry: Entry) -> Part:
@@ -248,20 +201,8 @@ class PartSource(Source):
         try:
             yield
         except (CorruptError, NotFoundError) as error:
-            raise self._damage(entry, error) from None
+            raise damage(self._url(entry), entry, error) from None
 
-    def _damage(self, entry: Entry, error: Error) -> CorruptError:
+    def _url(self, entry: Entry) -> str:
         part = self.parts.get(entry.part)
-        where = self.store.url(self._path(part) if part else self.root)
-        cause = "the part is missing" if isinstance(error, NotFoundError) else error
-        message = f"{where}, byte {entry.position}: {printable(entry.name)} is damaged: {cause}"
-        return CorruptError(message, path=where, offset=entry.position, members=[entry.name])
-
-
-def _contents(values: Spans) -> list[bytes]:
-    return [buffer[start + _PREFIX : end] for buffer, start, end in values]
-
-
-def _require_held(data: bytes, end: int) -> None:
-    if end > len(data):
-        raise CorruptError("the part is cut short")
+        return self.store.url(self._path(part) if part else self.root)

@@ -3,28 +3,23 @@
 from array import array
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
 
 from seqfile.archive.format import layout
 from seqfile.archive.format.manifest import Part
 from seqfile.archive.format.segments import (
-    Encoded,
-    Files,
     PartFormat,
     Segment,
     SegmentEncoder,
     length_prefix,
     record_keys,
-    segments_of,
 )
 from seqfile.codec import MAX_VALUE_SIZE, new_header
 from seqfile.errors import FATAL, Error
 from seqfile.model.content import (
-    Batch,
     Checksummer,
-    Content,
     Failure,
     Source,
     Streamed,
@@ -32,8 +27,9 @@ from seqfile.model.content import (
 )
 from seqfile.model.listing import Listing
 from seqfile.model.names import escape_name
-from seqfile.runtime.processes import MOST_PROCESSES, in_processes, suit_processes
-from seqfile.runtime.threads import cpu_count, parallel_map, prefetch
+from seqfile.runtime.content_map import map_content
+from seqfile.runtime.processes import Processes
+from seqfile.runtime.threads import cpu_count, prefetch
 from seqfile.storage import Attributes, Store
 
 DEFAULT_PART_SIZE = 256 << 20
@@ -80,7 +76,7 @@ class PartWriter:
         replication: int | None = None,
         *,
         workers: int | None = None,
-        uses_processes: bool = False,
+        processes: Processes | None = None,
         most_files: int | None = None,
         abort: Callable[[], None] | None = None,
         on_sent: Callable[[int, int], None] = lambda files, size: None,
@@ -90,9 +86,9 @@ class PartWriter:
         self._format = part_format
         self._attributes = Attributes(mode, replication=replication)
         self._encode = SegmentEncoder(part_format)
-        self._uses_processes = uses_processes
         compresses = part_format.header.compression != "NONE"
         self._workers = min(workers or cpu_count(), cpu_count(), _MOST_ENCODERS) if compresses else 1
+        self._processes = processes if compresses else None
         self._most_files = most_files
         self._abort = abort
         self._on_sent = on_sent
@@ -119,19 +115,9 @@ class PartWriter:
                     feed.rewind()
 
     def _segments(self, source: Source, entries: Listing, start: int) -> Generator[Sequence[_Item]]:
-        entries, workers = entries.slice(start) if start else entries, self._workers
-        with ExitStack() as stack:
-            encode: Callable[[Files], list[Encoded]] = self._encode
-            if self._uses_processes and workers > 1 and suit_processes(entries.sizes):
-                workers = min(workers, MOST_PROCESSES)
-                encode = stack.enter_context(in_processes(encode, workers))
-
-            def items_of(content: Content) -> Sequence[_Item]:
-                return segments_of(content, encode) if isinstance(content, Batch) else [content]
-
-            contents = stack.enter_context(closing(source.read(entries)))
-            encoded = parallel_map(items_of, contents, workers=workers)
-            yield from prefetch(encoded, depth=_READ_AHEAD, abort=self._abort)
+        entries = entries.slice(start) if start else entries
+        encoded = map_content(self._encode, source, entries, self._processes, threads=self._workers)
+        return prefetch(_with_own_names(encoded, entries), depth=_READ_AHEAD, abort=self._abort)
 
     def _write_part(self, feed: _Feed, unreadable: dict[str, Error]) -> Iterator[StagedPart | Failure]:
         header = self._format.header.to_bytes()
@@ -230,6 +216,26 @@ class PartWriter:
 _Item = Segment | Streamed | Failure
 
 
+def _with_own_names(encoded: Generator[Sequence[_Item]], entries: Listing) -> Generator[Sequence[_Item]]:
+    """Names that came back from a worker process would be held twice."""
+    stop = 0
+
+    def restored(item: _Item) -> _Item:
+        nonlocal stop
+        start, stop = stop, stop + _count(item)
+        if not isinstance(item, Segment):
+            return item
+        return item._replace(entries=item.entries.named_as(entries.slice(start, stop)))
+
+    with closing(encoded):
+        for items in encoded:
+            yield list(map(restored, items))
+
+
+def _count(item: _Item) -> int:
+    return len(item.entries) if isinstance(item, Segment) else 1
+
+
 class _Draft:
     """What one attempt at a part has sent."""
 
@@ -259,8 +265,7 @@ class _Feed:
         return self._ready[0] if self._ready else None
 
     def take(self) -> None:
-        item = self._ready.popleft()
-        self._taken += len(item.entries) if isinstance(item, Segment) else 1
+        self._taken += _count(self._ready.popleft())
 
     def mark(self) -> None:
         self._marked = self._taken

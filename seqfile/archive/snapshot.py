@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from seqfile.archive.format.index import decode_page
 from seqfile.archive.format.manifest import SALVAGE_ADVICE, Manifest, Page, Part
@@ -15,6 +15,7 @@ from seqfile.archive.inventory import read_manifest
 from seqfile.errors import BadNameError, CorruptError, NotFoundError
 from seqfile.model.content import (
     Content,
+    Deferred,
     Failure,
     ReplacedError,
     SkippedError,
@@ -303,10 +304,18 @@ class MemberSource(Source):
         return MemberSource(self.parts.narrowed(entries), self._index_path)
 
     def read(self, entries: Listing) -> Generator[Content]:
+        return cast("Generator[Content]", self._following(PartSource.read, entries))
+
+    def read_lazily(self, entries: Listing) -> Generator[Content | Deferred]:
+        return self._following(PartSource.read_lazily, entries)
+
+    def _following(
+        self, read: Callable[[PartSource, Listing], Generator[Content | Deferred]], entries: Listing
+    ) -> Generator[Content | Deferred]:
         source, index_path, removed = self.parts, self._index_path, set[str]()
         while entries:
             done, damaged, later = 0, set(), None
-            with closing(source.read(entries)) as contents:
+            with closing(read(source, entries)) as contents:
                 for content in contents:
                     if isinstance(content, Failure) and content.name in removed:
                         content = Failure(
@@ -330,7 +339,7 @@ class MemberSource(Source):
             source, index_path = latest.part_source(source.workers), latest.manifest.index_path
             source.checks_names &= self.parts.checks_names
 
-    def _may_have_moved(self, source: PartSource, content: Content) -> bool:
+    def _may_have_moved(self, source: PartSource, content: Content | Deferred) -> bool:
         if isinstance(content, Streamed):  # Its size cannot change once it is handed on, so look first.
             return not source.has_part_of(content.entry)
         return isinstance(content, Failure) and isinstance(content.error, CorruptError)

@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Generator
-from contextlib import closing
 
 from seqfile.errors import Error, attempt
 from seqfile.jobs.job import Job
@@ -10,7 +9,7 @@ from seqfile.jobs.runner import Context
 from seqfile.model.content import Batch, Content, Source, Streamed, checksum, checksum_of_pieces
 from seqfile.model.links import as_link
 from seqfile.model.listing import UNKNOWN_CHECKSUM, Entry, Listing
-from seqfile.runtime.threads import parallel_map
+from seqfile.runtime.content_map import map_content
 
 Fingerprint = tuple[int, int] | Error  # Size and checksum.
 _MOST_WORKERS = 4
@@ -19,8 +18,9 @@ _MOST_WORKERS = 4
 def fingerprint_files(context: Context, source: Source, entries: Listing) -> Generator[list[Fingerprint]]:
     """The task that reads files to the end. Its lists, joined, match `entries` row for row."""
     workers = min(source.store.concurrency, _MOST_WORKERS) if source.store else 1
-    with closing(source.read(entries)) as contents:
-        yield from parallel_map(fingerprints_of, contents, workers=workers, abort=context.abort)
+    return map_content(
+        fingerprints_of, source, entries, context.processes, threads=workers, abort=context.abort
+    )
 
 
 def fingerprints_of(content: Content) -> list[Fingerprint]:

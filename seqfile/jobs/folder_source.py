@@ -13,6 +13,7 @@ from seqfile.model.content import (
     WHOLE_LIMIT,
     Batch,
     Content,
+    Deferred,
     SkippedError,
     Source,
     Streamed,
@@ -53,6 +54,17 @@ class FolderSource(Source):
             parallel_map(self._read_batch, batches, workers=workers, abort=self.store.interrupt)
         ) as results:
             yield from chain.from_iterable(results)
+
+    def read_lazily(self, entries: Listing) -> Generator[Content | Deferred]:
+        if self.store.concurrency > 1:
+            yield from self.read(entries)
+            return
+        for start, stop in runs(entries.sizes, BATCH_BYTES, BATCH_FILES):
+            batch = entries.slice(start, stop)
+            if batch.sizes[0] > WHOLE_LIMIT:
+                yield from self._read_batch(batch)
+            else:
+                yield Deferred(batch, self._read_batch, reads_disk=True)
 
     def read_link(self, link: Entry) -> str:
         if text := self.store.read_link(path := join(self.root, link.name)):

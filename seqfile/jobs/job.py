@@ -30,11 +30,17 @@ from seqfile.model.names import bad_names, printable, summarise
 from seqfile.model.options import Age, Size, parse_size, require_count, require_switches
 from seqfile.model.report import Event, Problem, Report
 from seqfile.model.selection import Patterns, Selection
+from seqfile.runtime.processes import Processes
 from seqfile.runtime.scope import Resource, Scope
 from seqfile.storage import Location, StorageOptions, Store, locate
 
 Progress = Callable[[Report], object] | bool | None
 CONTAINER_NAME = re.compile(r"-|.*\.(tar(\.\w+)?|tgz|tbz2?|txz|tzst|zip)", re.IGNORECASE | re.DOTALL)
+_WORKER_MODULES = (
+    "seqfile.runtime.content_map",
+    "seqfile.archive.format.spans",
+    "seqfile.jobs.sources.folder_lister",
+)
 logger = logging.getLogger(__name__)
 
 
@@ -82,7 +88,9 @@ class Job(Scope):
             )
         )
         self._meters: dict[bool, Meter] = {}
-        self.threads = self.runner = Runner(self.abort, workers, uses_processes=bandwidth is None)
+        # A cap is kept by one meter, which other processes could not share.
+        self.processes = self.own(Processes(1 if self._bandwidth else workers, _WORKER_MODULES))
+        self.threads = self.runner = Runner(self.abort, workers, self.processes)
         self._storage_options, self._source_options = storage_options, source_options
         self._progress = progress
         self._log = log

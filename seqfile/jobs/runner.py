@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from seqfile.model.content import Failure, Source
 from seqfile.model.listing import Listing
+from seqfile.runtime.processes import Processes
 from seqfile.runtime.threads import cpu_count, parallel_map
 from seqfile.storage import Store
 
@@ -19,7 +20,7 @@ class Context(NamedTuple):
 
     abort: Callable[[], None]
     workers: int | None = None
-    uses_processes: bool = False  # Not on an executor, whose cores are Spark's to give out.
+    processes: Processes | None = None  # Not on an executor, whose cores are Spark's to give out.
 
 
 class Written(NamedTuple):
@@ -41,9 +42,9 @@ class Runner:
     is_distributed = False
 
     def __init__(
-        self, abort: Callable[[], None], workers: int | None, *, uses_processes: bool = True
+        self, abort: Callable[[], None], workers: int | None, processes: Processes | None = None
     ) -> None:
-        self.context = Context(abort, workers, uses_processes)
+        self.context = Context(abort, workers, processes)
 
     def require_access(self, store: Store, path: str) -> None:
         """Before data moves, make sure that tasks will find `path`, which exists."""

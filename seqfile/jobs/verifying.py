@@ -14,9 +14,10 @@ from seqfile.errors import CorruptError, Error, NotFoundError
 from seqfile.jobs.comparing import fingerprints_of
 from seqfile.jobs.job import Job
 from seqfile.jobs.runner import Context, Written
-from seqfile.model.content import Checksummer, Failure, Streamed, checksum, entries_of
+from seqfile.model.content import Checksummer, Content, Failure, Streamed, checksum, entries_of
 from seqfile.model.listing import Listing
 from seqfile.model.selection import Selection
+from seqfile.runtime.content_map import map_content
 from seqfile.storage import Store, join
 
 
@@ -30,6 +31,8 @@ def verify_archive(job: Job, snapshot: Snapshot) -> None:
         snapshot, (files, damage) = snapshot.steadily(partial(_select, job.selection))
         known = set(Listing.concat(counted).names)
         job.report.total_files, job.report.total_bytes = len(files), sum(files.sizes)
+        if not job.runner.is_distributed:
+            job.processes.expect(job.report.total_files, job.report.total_bytes)
         files, links = files.split_links()  # The index's checksums cover all there is to a link.
         counted.append(links.without(known))
         job.moved(counted[-1], action="verified")
@@ -116,21 +119,22 @@ def verify_part(
         cast(Store, tap) if tap else source.store, source.root, source.parts, indexed=source.indexed
     )
     is_sound = True
-    with closing(reader.read(entries)) as contents:
-        for content in contents:
-            if isinstance(content, Streamed) and isinstance(error := fingerprints_of(content)[0], Error):
-                content = Failure(content.entry.name, error)
-            if isinstance(content, Failure):
-                is_sound = False
-                yield number, Written(Listing(), [content])
-            else:
-                yield number, Written.of(entries_of(content))
+    with closing(map_content(_checked, reader, entries, context.processes, threads=1)) as results:
+        for result in results:
+            is_sound &= not result.failures
+            yield number, result
     if part and tap and is_sound and (problem := tap.problem(part)):
         where = source.store.url(tap.path)
         yield (
             number,
             Written(Listing(), [Failure(part.name, CorruptError(f"{where}: {problem}", path=where))]),
         )
+
+
+def _checked(content: Content) -> Written:
+    if isinstance(content, Streamed) and isinstance(error := fingerprints_of(content)[0], Error):
+        content = Failure(content.entry.name, error)
+    return Written(Listing(), [content]) if isinstance(content, Failure) else Written.of(entries_of(content))
 
 
 class _Tap:

@@ -52,6 +52,14 @@ class ReplacedError(Error):
 Content = Batch | Streamed | Failure
 
 
+class Deferred(NamedTuple):
+    """Small files that `load` has yet to read or to decode. It pickles, so another process can do that."""
+
+    entries: Listing
+    load: Callable[[Listing], list[Content]]
+    reads_disk: bool = False
+
+
 class Source(ABC):
     """Somewhere that files can be read from."""
 
@@ -61,6 +69,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, entries: Listing) -> Generator[Content]:
         """Account for each entry once, in order. One that has changed comes with its new size and mtime."""
+
+    def read_lazily(self, entries: Listing) -> Generator[Content | Deferred]:
+        """Like `read`, but work that any process on this machine could do may be left undone."""
+        return self.read(entries)
 
     def read_link(self, link: Entry) -> str:
         """A link's present target. In an archive, the entry is all there is."""
@@ -119,8 +131,8 @@ def entries_of(content: Batch | Streamed) -> Listing:
     return content.entries if isinstance(content, Batch) else Listing.of([content.entry])
 
 
-def count_files(content: Content) -> int:
-    return len(content.entries) if isinstance(content, Batch) else 1
+def count_files(content: Content | Deferred) -> int:
+    return len(content.entries) if isinstance(content, Batch | Deferred) else 1
 
 
 def checksum_of_pieces(pieces: Iterable[bytes]) -> int:

@@ -193,6 +193,10 @@ class Listing:
     def in_stored_order(self) -> Listing:
         return self.take(self.stored_order())
 
+    def named_as(self, other: Listing) -> Listing:
+        """With the strings that `other` has for the same names and targets."""
+        return self.replace(**{key: vars(other)[key] for key in vars(other).keys() & {"names", "targets"}})
+
     def as_delivered(self) -> Listing:
         """The entries under the names that they have at the destination."""
         return self.replace(names=self.targets)

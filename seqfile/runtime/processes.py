@@ -4,18 +4,22 @@ Threads do that work badly: each file takes several calls of a few microseconds,
 at every one of them costs more than the call.
 """
 
+import importlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from queue import Empty, SimpleQueue
+from typing import Any
 
-from seqfile.errors import IncompleteError
+from seqfile.errors import CancelledError, IncompleteError
+from seqfile.runtime.threads import cpu_count, start_thread
 lazy from seqfile.runtime.children import ENDED, Channel, Child
 
 MOST_PROCESSES = 4
 _LEAST_FILES = 8000  # Fewer are done by the time that a process has started.
+_LEAST_ONCE_STARTED = 2000
 _LARGEST_MEAN_SIZE = 16 << 10
 
 
@@ -23,68 +27,103 @@ def are_small(sizes: Sequence[int]) -> bool:
     return sum(sizes) <= _LARGEST_MEAN_SIZE * len(sizes)
 
 
-def suit_processes(sizes: Sequence[int]) -> bool:
-    """Whether files of these sizes are so many and so small that worker processes repay their start."""
-    # Where Python is embedded, the executable may be the host program.
-    has_python = "py" in os.path.basename(sys.executable or "").lower()
-    return has_python and len(sizes) >= _LEAST_FILES and are_small(sizes)
+class Processes:
+    """A job's worker processes, which start when its work first calls for them. They import `modules`."""
 
+    def __init__(self, count: int | None, modules: Sequence[str] = ()) -> None:
+        # Where Python is embedded, the executable may be the host program.
+        has_python = "py" in os.path.basename(sys.executable or "").lower()
+        self.count = min(count or cpu_count(), MOST_PROCESSES) if has_python else 1
+        self._modules = modules
+        self._children: list[Child] = []
+        self._idle: SimpleQueue[Child] = SimpleQueue()
+        self._greeters: list[threading.Thread] = []
+        self._tried = 0
+        self._starting = threading.Lock()
+        self._is_stopped = False
 
-@contextmanager
-def in_processes[T, R](function: Callable[[T], R], count: int) -> Iterator[Callable[[T], R]]:
-    """`function`, for `count` threads to call, each call running in a process of its own.
+    @property
+    def are_ready(self) -> bool:
+        return not self._idle.empty()
 
-    The function, its argument and its result must pickle. A call that finds no process ready, because they
-    are still starting or cannot start, runs in this one.
-    """
-    children: list[Child] = []
-    idle: SimpleQueue[Child] = SimpleQueue()
+    def suit(self, sizes: Sequence[int]) -> bool:
+        """Whether files of these sizes are best left to the processes. If so, those are started."""
+        self.expect(len(sizes), sum(sizes))
+        return bool(self._tried) and len(sizes) >= _LEAST_ONCE_STARTED and are_small(sizes)
 
-    def greet() -> None:
+    def expect(self, files: int, size: int) -> None:
+        """Start the processes, without waiting for them, if files of this total size will repay that."""
+        if files >= _LEAST_FILES and size <= _LARGEST_MEAN_SIZE * files:
+            self.grow(self.count - 1)  # This process does a share too.
+
+    def grow(self, children: int) -> None:
+        """Have at least so many."""
+        with self._starting:
+            if children > self._tried and not self._is_stopped:
+                new: list[Child] = []
+                with suppress(OSError):
+                    new.extend(Child(__name__) for _ in range(children - self._tried))
+                self._tried = children
+                self._children += new
+                self._greeters.append(start_thread(self._greet, new))
+
+    def _greet(self, children: list[Child]) -> None:
         for child in children:
             with suppress(*ENDED):
-                child.send(function)
+                child.send(self._modules)
+        for child in children:
+            with suppress(*ENDED):
                 if child.receive() == sys.getfilesystemencoding():  # Else it would spell names differently.
-                    idle.put(child)
+                    self._idle.put(child)
 
-    def call(item: T) -> R:
+    def run[R](self, steps: Callable[..., Iterator[R]], *arguments: Any) -> Generator[R]:
+        """What `steps(*arguments)` yields, all of which must pickle. The caller takes it to the end.
+
+        A call that finds no process ready, because they are busy, are still starting or cannot start, runs
+        in this one.
+        """
         try:
-            child = idle.get_nowait()
+            child = self._idle.get_nowait()
         except Empty:
-            return function(item)
+            yield from steps(*arguments)
+            return
         try:
-            child.send(item)
-            result, error = child.receive()
+            child.send((steps, arguments))
+            while (reply := child.receive())[0]:
+                yield reply[1]
         except ENDED:
+            if self._is_stopped:
+                raise CancelledError("the job was stopped") from None
             raise IncompleteError("a worker process was killed; the same call finishes the job") from None
-        idle.put(child)
-        if error:
-            raise error
-        return result  # type: ignore[no-any-return]
+        self._idle.put(child)
+        if reply[1]:
+            raise reply[1]
 
-    greeter = threading.Thread(target=greet, name="seqpack", daemon=True)
-    try:
-        with suppress(OSError):
-            children.extend(Child(__name__) for _ in range(count))
-        greeter.start()
-        yield call
-    finally:
-        for child in children:
+    def interrupt(self) -> None:
+        self._is_stopped = True
+        for child in self._children:
             child.process.kill()
-        if greeter.is_alive():
+
+    def close(self) -> None:
+        self.interrupt()
+        for greeter in self._greeters:
             greeter.join()
-        for child in children:
-            child.end()
+        while self._children:
+            self._children.pop().end()
 
 
 def serve() -> None:
-    """A worker process: take a function, say how it encodes file names, and answer each argument."""
+    """A worker process. It sends `(True, value)` for each step of a call, then `(False, error or None)`."""
     parent = Channel.to_parent()
-    function = parent.receive()
+    for module in parent.receive():
+        importlib.import_module(module)
     parent.send(sys.getfilesystemencoding())
     while True:
-        item = parent.receive()
+        steps, arguments = parent.receive()
         try:
-            parent.send((function(item), None))
+            for value in steps(*arguments):
+                parent.send((True, value))
         except Exception as error:
-            parent.send((None, error))
+            parent.send((False, error))
+        else:
+            parent.send((False, None))

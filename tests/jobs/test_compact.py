@@ -32,7 +32,7 @@ def layout(archive):
 def test_small_parts_are_joined_as_they_are(local, monkeypatch, compression, block):
     archive = packed(local, parts=6, compression=compression, block=block)
     before = attributes(archive), layout(archive)
-    monkeypatch.setattr(SegmentEncoder, "__call__", None)
+    monkeypatch.setattr(SegmentEncoder, "segments", None)
     assert seqpack.compact(archive.url).files == len(TREE)
     assert (contents(archive), len(parts(archive))) == (TREE, 1)
     assert (attributes(archive), layout(archive)) == before

@@ -42,7 +42,7 @@ def test_an_archive_moves_to_another_store_and_back(local, remote):
 @pytest.mark.parametrize("block", [False, True])
 def test_records_are_not_recompressed(local, monkeypatch, block):
     sources = packed(local, "a", compression="zstd", block=block), packed(local, "b", {"b": b"b" * 999})
-    monkeypatch.setattr(SegmentEncoder, "__call__", None)
+    monkeypatch.setattr(SegmentEncoder, "segments", None)
     assert seqpack.copy(urls(*sources), (local / "all.hz").url).files == len(TREE) + 1
     assert contents(local / "all.hz") == TREE | {"b": b"b" * 999}
     assert attributes(local / "all.hz") == attributes(sources[0]) | attributes(sources[1])

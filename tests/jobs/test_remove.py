@@ -47,7 +47,7 @@ def test_on_hdfs(remote):
 def test_only_its_part_is_rewritten_and_nothing_is_compressed(local, monkeypatch):
     archive = packed(local, parts=4)
     before = parts(archive)
-    monkeypatch.setattr(SegmentEncoder, "__call__", None)
+    monkeypatch.setattr(SegmentEncoder, "segments", None)
     seqpack.remove(archive.url, names="d1/secret.txt")
     assert len(parts(archive)) == 4
     assert len(before.items() & parts(archive).items()) == 3

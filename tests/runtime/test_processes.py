@@ -2,11 +2,13 @@
 
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +16,9 @@ import pytest
 
 import seqfile
 from extract import unpack, verify
+from seqfile.jobs.deleting.originals import Deleter
 from seqfile.runtime.children import Child
-from seqfile.runtime.processes import in_processes
+from seqfile.runtime.processes import Processes
 from seqfile.storage.local.local_store import translate
 from tests.places import LocalPlace, sample_tree
 from uploader import pack, upload
@@ -53,22 +56,28 @@ def workers(monkeypatch):
         seen.started.append(child)
 
     def watched_send(child, message):
-        seen.batches += isinstance(message, tuple)
+        seen.batches += callable(message[0]) if message else 0
         send(child, message)
 
-    monkeypatch.setattr("seqfile.archive.part_writer.cpu_count", lambda: 2)
+    monkeypatch.setattr("seqfile.runtime.processes.cpu_count", lambda: 2)
     monkeypatch.setattr(Child, "__init__", watched_start)
     monkeypatch.setattr(Child, "send", watched_send)
-    thread_start = threading.Thread.start
+    grow = Processes.grow
 
-    def start_and_await_greeting(thread):
-        is_greeter = getattr(thread._target, "__name__", "") == "greet"
-        thread_start(thread)
-        if is_greeter:
-            thread.join()
+    def grow_and_wait(processes, count):
+        grow(processes, count)
+        for greeter in processes._greeters:
+            greeter.join()
 
-    monkeypatch.setattr(threading.Thread, "start", start_and_await_greeting)
+    monkeypatch.setattr(Processes, "grow", grow_and_wait)
     return seen
+
+
+@contextmanager
+def one_worker():
+    with closing(Processes(2)) as processes:
+        processes.grow(1)
+        yield processes
 
 
 @pytest.mark.parametrize(
@@ -76,13 +85,13 @@ def workers(monkeypatch):
 )
 def test_a_round_trip_is_exact(source, local, workers, options):
     pack(source.url, (local / "a.hz").url, workers=2, **options)
-    assert len(workers.started) == 2 and workers.batches > 10
-    verify((local / "a.hz").url)
+    assert len(workers.started) == 1 and workers.batches > 3
+    assert verify((local / "a.hz").url).files == len(source.files())
     with seqfile.open((local / "a.hz").url) as reader:
         assert dict(reader) == source.files()
     workers.batches = 0
     assert unpack((local / "a.hz").url, workers=2).files == len(source.files())
-    assert len(workers.started) == 4 and workers.batches > 3 and not workers.running
+    assert len(workers.started) == 3 and workers.batches and not workers.running
     assert (local / "a").snapshot() == source.snapshot()
 
 
@@ -93,7 +102,7 @@ def test_one_worker_means_no_process(source, local, workers):
 
 @pytest.mark.parametrize(
     ("setting", "value", "started"),
-    [("frozen", True, 0), ("executable", "/bin/sh", 0), ("executable", "/no/python", 0), ("path", [], 2)],
+    [("frozen", True, 0), ("executable", "/bin/sh", 0), ("executable", "/no/python", 0), ("path", [], 1)],
     ids=["frozen", "embedded", "no interpreter", "imports fail"],
 )
 def test_threads_do_the_work_where_no_process_can(
@@ -110,8 +119,8 @@ def test_a_worker_that_spells_names_differently_is_not_used(tmp_path, workers, m
     (tmp_path / "é").touch()
     for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
         monkeypatch.setenv(name, value)
-    with in_processes(os.listdir, 1) as names_in:
-        assert workers.running and names_in(tmp_path) == ["é"]
+    with one_worker() as processes:
+        assert workers.running and list(processes.run(os.listdir, tmp_path)) == ["é"]
 
 
 def test_a_killed_worker_stops_the_job_and_a_rerun_finishes_it(source, archive, local, workers):
@@ -133,27 +142,114 @@ def test_cancelling_ends_the_workers(archive, local, workers):
     assert workers.started and not workers.running
 
 
+@pytest.fixture
+def wide(local):
+    """So many folders that workers list most of them."""
+    tree = {f"d{number % 150}/f{number}": b"%d" % number for number in range(12_000)}
+    return (local / "wide").write(tree)
+
+
+def test_workers_list_links_attributes_and_work_in_progress_as_this_process_does(wide, local, workers):
+    for number in range(150):
+        os.symlink(f"f{number}", f"{wide.url}/d{number}/link")
+        os.setxattr(f"{wide.url}/d{number}/f{number}", "user.tag", b"kept")
+        if number % 2:
+            Path(f"{wide.url}/d{number}/x._COPYING_").touch()
+    reports = [pack(wide.url, (local / f"{n}.hz").url, workers=n, exclude="f1??") for n in (1, 2)]
+    assert len(reports[0].skipped) == 75 and sorted(reports[0].skipped) == sorted(reports[1].skipped)
+    with seqfile.Archive(reports[0].url) as alone, seqfile.Archive(reports[1].url) as shared:
+        assert list(alone) == list(shared) and len(shared) == 12_050
+        assert alone.snapshot.members().extras == shared.snapshot.members().extras
+
+
+def test_a_file_that_grows_large_before_a_worker_reads_it_is_stored_whole(wide, local, workers):
+    content, grown = os.urandom(4_300_000), {}
+
+    def grow(report):
+        if report.total_files and not grown:
+            for number in range(0, 12_000, 1500):
+                grown[f"d0/f{number}"] = Path(f"{wide.url}/d0/f{number}").write_bytes(content)
+
+    with seqfile.Archive(pack(wide.url, (local / "a.hz").url, progress=grow).url) as archive:
+        assert archive.read_many(grown) == [content] * 8
+
+
+def test_workers_find_damage(archive, local, workers):
+    copy = Path(shutil.copytree(archive, (local / "a.hz").url))
+    part = max(copy.glob("part-*"), key=lambda path: path.stat().st_size)
+    with seqfile.Archive(archive) as opened:
+        small = [entry for entry in opened.snapshot.members() if 0 < entry.size < 10_000][::500]
+    data = bytearray(part.read_bytes())
+    for entry in small:
+        data[entry.position + entry.length - 10] ^= 1
+    part.write_bytes(data)
+    for job in (partial(verify, copy), partial(unpack, copy, (local / "out").url)):
+        with pytest.raises(seqfile.CorruptError) as caught:
+            job()
+        assert caught.value.members == sorted(entry.name for entry in small)
+    assert workers.batches
+
+
+def test_workers_delete_only_what_nobody_holds_or_has_changed(wide, local, workers, monkeypatch):
+    before, writers, prove = wide.files(), {}, Deleter._proven
+
+    def prove_then_meddle(deleter, files, found):
+        proven = prove(deleter, files, found)
+        held, changed = proven[0], proven[-1]
+        writers[held.file.name] = open(held.aside, "ab")  # noqa: SIM115
+        Path(changed.aside).write_bytes(b"later")
+        writers[changed.file.name] = None
+        return proven
+
+    monkeypatch.setattr(Deleter, "_proven", prove_then_meddle)
+    report = pack(wide.url, (local / "a.hz").url, delete=True)
+    assert wide.files() == {name: before[name] if file else b"later" for name, file in writers.items()}
+    assert report.deleted == 12_000 - 24 and {name for name, _ in report.skipped} == writers.keys()
+    assert len(workers.started) == 4
+    for file in filter(None, writers.values()):
+        file.close()
+
+
+def test_a_worker_killed_while_deleting_leaves_every_file_under_its_name_or_in_the_archive(
+    wide, local, workers
+):
+    before, url = wide.files(), (local / "a.hz").url
+
+    def kill(report):
+        for child in workers.running if report.deleted else ():
+            child.process.kill()
+
+    with pytest.raises(seqfile.IncompleteError, match="worker process"):
+        pack(wide.url, url, delete=True, progress=kill)
+    assert wide.files() and wide.files().items() < before.items()
+    pack(wide.url, url, delete=True)
+    with seqfile.Archive(url) as archive:
+        assert {member.name: data for member, data in archive.items()} == before
+    assert not os.path.exists(wide.url)
+
+
 def fail_to_write(code, name):
     raise translate(OSError(code, os.strerror(code)), f"{name} in {os.getpid()}")
 
 
 def test_an_error_comes_back_as_it_was_raised(workers):
-    with in_processes(partial(fail_to_write, errno.ENOSPC), 1) as write:
+    with one_worker() as processes:
         for name in ("first", "second"):
             with pytest.raises(seqfile.FullError, match=f"{name} in {workers.started[0].process.pid}: "):
-                write(name)
+                list(processes.run(fail_to_write, errno.ENOSPC, name))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="looks at /proc")
 def test_workers_end_with_a_killed_parent():
     code = """
 import os, time
-from seqfile.runtime.processes import in_processes
-with in_processes(os.readlink, 1) as call:
-    while (worker := int(call("/proc/self"))) == os.getpid():
-        time.sleep(0.01)
-    print(worker, flush=True)
-    time.sleep(60)
+from seqfile.runtime.processes import Processes
+processes = Processes(2)
+processes.grow(1)
+while (worker := int("".join(processes.run(os.readlink, "/proc/self")))) == os.getpid():
+    time.sleep(0.01)
+print(worker, flush=True)
+time.sleep(60)
 """
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
         command_line = Path(f"/proc/{int(parent.stdout.readline())}/cmdline")

@@ -2,7 +2,7 @@
 
 import struct
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
 from operator import add, sub
@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from seqfile.archive.format import layout
 from seqfile.codec import SYNC_INTERVAL, Encoder, Header, encode_vint, new_header
-from seqfile.model.content import Batch, checksum, runs
+from seqfile.model.content import Batch, Content, Failure, Streamed, checksum, runs
 from seqfile.model.listing import Listing
 from seqfile.model.options import Size, parse_size, require_switches
 
 _BLOCK_BYTES = 1_000_000
+PREFIX_SIZE = 4  # BytesWritable's own length.
 length_prefix = struct.Struct(">i").pack
 _length_vint = lru_cache(1024)(encode_vint)
 
@@ -49,31 +50,8 @@ class Segment(NamedTuple):
     data: bytes
 
 
-class Encoded(NamedTuple):
-    """A segment's bytes, and the columns that they add to its entries."""
-
-    data: bytes
-    positions: array[int]
-    lengths: array[int]
-    checksums: array[int]
-
-
-Files = tuple[Sequence[str], list[bytes]]  # Names and contents.
-
-
-def segments_of(batch: Batch, encode: Callable[[Files], list[Encoded]]) -> list[Segment]:
-    """The entries stay here: names that came back from a worker process would be held twice."""
-    segments, start = [], 0
-    for data, positions, lengths, checksums in encode((batch.entries.targets, batch.contents)):
-        entries, start = batch.entries.slice(start, start + len(lengths)), start + len(lengths)
-        segments.append(
-            Segment(entries.replace(positions=positions, lengths=lengths, checksums=checksums), data)
-        )
-    return segments
-
-
 class SegmentEncoder:
-    """The `encode` of `segments_of`. Threads may share it, and it pickles."""
+    """Threads may share it, and it pickles."""
 
     def __init__(self, part_format: PartFormat) -> None:
         self._format = part_format
@@ -84,20 +62,24 @@ class SegmentEncoder:
     def __reduce__(self) -> tuple[type[SegmentEncoder], tuple[PartFormat]]:
         return SegmentEncoder, (self._format,)
 
-    def __call__(self, files: Files) -> list[Encoded]:
-        names, contents = files
+    def __call__(self, content: Content) -> Sequence[Segment | Streamed | Failure]:
+        """The segments of a batch. Other content stays as it is."""
+        return self.segments(content) if isinstance(content, Batch) else [content]
+
+    def segments(self, batch: Batch) -> list[Segment]:
+        entries, contents = batch
+        entries = entries.replace(checksums=map(checksum, contents))
         values = list(map(add, map(length_prefix, map(len, contents)), contents))
         encode = self._blocks if self._format.header.compression == "BLOCK" else self._records
-        return list(encode(record_keys(names), values, array("Q", map(checksum, contents))))
+        return list(encode(entries, record_keys(entries.targets), values))
 
-    def _blocks(self, keys: list[bytes], values: list[bytes], checksums: array[int]) -> Iterator[Encoded]:
+    def _blocks(self, entries: Listing, keys: list[bytes], values: list[bytes]) -> Iterator[Segment]:
         for start, stop in runs(list(map(len, values)), min(self._limit, _BLOCK_BYTES)):
             block, count = self.encoder.block(keys[start:stop], values[start:stop]), stop - start
-            yield Encoded(
-                block, array("Q", [0]) * count, array("q", [len(block)]) * count, checksums[start:stop]
-            )
+            placed = entries.slice(start, stop).replace(positions=[0] * count, lengths=[len(block)] * count)
+            yield Segment(placed, block)
 
-    def _records(self, keys: list[bytes], values: list[bytes], checksums: array[int]) -> Iterator[Encoded]:
+    def _records(self, entries: Listing, keys: list[bytes], values: list[bytes]) -> Iterator[Segment]:
         sync, records = self._format.header.sync_entry, self.encoder.records(keys, values)
         lengths = array("q", map(sub, records.bounds[1:], records.bounds))
         for start, stop in runs(lengths, self._limit):
@@ -106,4 +88,5 @@ class SegmentEncoder:
                 shift += len(sync)
                 pieces += [sync, *records.between(start + first, start + last)]
                 positions.extend(map(add, records.bounds[start + first : start + last], repeat(shift)))
-            yield Encoded(b"".join(pieces), positions, lengths[start:stop], checksums[start:stop])
+            placed = entries.slice(start, stop).replace(positions=positions, lengths=lengths[start:stop])
+            yield Segment(placed, b"".join(pieces))

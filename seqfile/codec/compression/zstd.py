@@ -1,12 +1,13 @@
 """ZStandardCodec."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import zstandard
 
 from seqfile.codec.compression.codec import Codec
 from seqfile.codec.source import Source
+from seqfile.codec.spans import Spans
 from seqfile.codec.vint import Buffer
 
 _DEFAULT_LEVEL = 3
@@ -37,6 +38,9 @@ class Zstd(Codec):
     def compress(self, data: Buffer) -> bytes:
         return self._contexts.compressor.compress(data)
 
+    def compress_each(self, values: Sequence[Buffer]) -> Sequence[Buffer]:
+        return list(map(self._contexts.compressor.compress, values))
+
     def compress_pieces(self, pieces: Iterable[Buffer], size: int, workers: int) -> Iterator[Buffer]:
         threads = workers if workers > 1 else 0
         compressor = zstandard.ZstdCompressor(
@@ -54,6 +58,16 @@ class Zstd(Codec):
                 yield from map(stream.decompress, _frame_parts(source))
             except self.failures as error:
                 raise self._damaged(error) from None
+
+    def decompress_run(self, payloads: Spans, limit: int) -> tuple[bytes, list[int]] | None:
+        frames, decompress = payloads.to_list(), self._contexts.decompressor.decompress
+        try:
+            sizes = list(map(zstandard.frame_content_size, frames))
+            if min(sizes) <= 0 or sum(sizes) > limit:
+                return None
+            return b"".join([decompress(frame, 0, False, False) for frame in frames]), sizes
+        except self.failures:
+            return None
 
     def _decompress_usual(self, payload: Buffer, limit: int) -> bytes | None:
         if 0 < zstandard.frame_content_size(payload) <= limit:

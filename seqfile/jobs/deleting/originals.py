@@ -1,14 +1,24 @@
 """Removing a folder's files, each only once its copy has been read back and found equal."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, takewhile
+from functools import partial
+from itertools import batched, chain, takewhile
 
 from seqfile.errors import FATAL, Error, NotEmptyError, NotFoundError, UnreachableError, UsageError, attempt
 from seqfile.jobs.comparing import fingerprints
-from seqfile.jobs.deleting.set_aside import IS_OWN_COPY, aside_name, put_back, set_aside, tidy_after
-from seqfile.jobs.folder_source import STILL_OPEN, FolderSource, is_unchanged
+from seqfile.jobs.deleting.file_steps import (
+    CHANGED,
+    Original,
+    remove,
+    remove_all_if_idle,
+    remove_if_idle,
+    require_idle,
+    take_aside,
+)
+from seqfile.jobs.deleting.set_aside import IS_OWN_COPY, aside_name, put_back
+from seqfile.jobs.folder_source import FolderSource
 from seqfile.jobs.job import Job
 from seqfile.jobs.place import Place
 from seqfile.jobs.sink import Sink
@@ -16,14 +26,14 @@ from seqfile.model.content import Failure, SkippedError, runs
 from seqfile.model.links import as_link
 from seqfile.model.listing import Entry, Listing
 from seqfile.model.names import ancestors, by_depth, parent, printable
+from seqfile.runtime.processes import MOST_PROCESSES
 from seqfile.runtime.threads import parallel_map
-from seqfile.storage import Status, join
-from seqfile.storage.store import safe_mode
+from seqfile.storage import Status, Store, join
 
 _MOST_WORKERS = 32
 _BATCH = 256 << 20, 1000  # Bytes and files that are set aside at one time.
 _SPARK_BATCH = 64 << 30, 10_000
-_CHANGED = "has changed since it was read, so it is kept"
+type Outcome = tuple[Original, Error | None]
 
 
 def require_deletable(place: Place) -> None:
@@ -63,10 +73,11 @@ class Deleter:
         self._job = job
         self._store = place.store
         self._root = place.store.real_path(place.path)
+        self._prefix = self._root.rstrip("/") + "/"
         self._source = FolderSource(self._store, self._root)
         self._sink = sink
         self._workers = min(self._store.concurrency, _MOST_WORKERS)
-        self._aside: dict[str, tuple[str, Status]] = {}  # The files that are, or may be, set aside.
+        self._aside: dict[str, tuple[str, str]] = {}  # Both paths of the files that may be set aside.
         self._direct: dict[str, bool] = {}
         job.on_failure(self._put_all_back)
 
@@ -75,100 +86,138 @@ class Deleter:
         for file in files if job.dry_run else ():
             job.record("deleted", file)
             job.report.deleted += 1
+        if job.dry_run:
+            return
         limits = _SPARK_BATCH if job.runner_for(self._store).is_distributed else _BATCH
-        for start, stop in () if job.dry_run else runs(files.sizes, *limits):
-            self._delete_batch(files.slice(start, stop))
+        batches = (self._prepared(files.slice(start, stop)) for start, stop in runs(files.sizes, *limits))
+        outcomes: Iterable[Outcome]
+        if job.is_logged:
+            outcomes = chain.from_iterable(map(self._remove_logging, batches))
+        elif self._store.concurrency == 1 and job.processes.suit(files.sizes):
+            outcomes = self._remove_in_processes(batches)
+        else:
+            outcomes = chain.from_iterable(self._each(remove_if_idle, batch) for batch in batches)
+        for original, error in outcomes:
+            if error:
+                self._fail(original.file.name, error)
+                self._put_back(original.file.name)
+            else:
+                del self._aside[original.file.name]
+                job.report.deleted += 1
+            job.tick()
 
-    def _delete_batch(self, files: Listing) -> None:
-        job, self._direct = self._job, {}
-        files = Listing.of(self._each(self._set_aside, files))
-        hidden = files.replace(names=[self._aside[name][0] for name in files.names], targets=files.targets)
-        originals = fingerprints(job, self._source, hidden)
+    def _prepared(self, files: Listing) -> list[Original]:
+        """Set files aside and compare them with their copies. Those that are not returned are back."""
+        self._direct, found = {}, []
+        for original, outcome in self._each(take_aside, self._recorded_as_aside(files)):
+            if isinstance(outcome, Failure):
+                del self._aside[outcome.name]
+                self._fail(*outcome)
+            elif isinstance(outcome, Error):
+                self._fail(original.file.name, outcome)
+            else:
+                found.append(Original(*original[:3], outcome))
+        proven = self._proven(files, found)
+        if len(proven) < len(files):
+            for name in (self._aside.keys() & files.names) - {original.file.name for original in proven}:
+                self._put_back(name)
+        return proven
+
+    def _put_back(self, name: str) -> None:
+        path, aside = self._aside[name]
+        if (kept := put_back(self._store, path, aside)) != path:
+            remark = f"a new file has taken its name, so it is kept as {printable(self._store.url(kept))}"
+            self._job.note(name, remark)
+        del self._aside[name]
+
+    def _recorded_as_aside(self, files: Listing) -> Iterator[Original]:
+        """Each file is on record before anything is done to it, so that any failure can put it back."""
+        for file in files:
+            is_direct = attempt(self._is_direct, parent(file.name))
+            if is_direct is not True:
+                self._fail(file.name, is_direct or SkippedError(CHANGED))
+                continue
+            aside = aside_name(self._store, self._root, file.name)
+            paths = self._aside[file.name] = self._prefix + file.name, self._prefix + aside
+            yield Original(file, *paths)
+
+    def _proven(self, files: Listing, found: list[Original]) -> list[Original]:
+        """Those that equal their copies, with their checksums."""
+        job, start = self._job, len(self._prefix)
+        if len(found) < len(files):
+            names = {original.file.name for original in found}
+            files = files.where(name in names for name in files.names)
+        hidden = files.replace(names=[original.aside[start:] for original in found], targets=files.targets)
+        contents = fingerprints(job, self._source, hidden)
         # The copies come last, to leave the least time for something to happen to them.
         aliases = self._sink.aliases(hidden)
-        job.fail_all(Failure(file.name, Error(IS_OWN_COPY)) for file in files if file.target in aliases)
+        job.fail_all(
+            Failure(name, Error(IS_OWN_COPY))
+            for name, target in zip(files.names, files.targets, strict=True)
+            if target in aliases
+        )
         copies = read_back(job, self._sink, files.where(target not in aliases for target in files.targets))
+        proven = []
+        for original, content in zip(found, contents, strict=True):
+            file = original.file
+            # One that is not found has been put back by another run, which sees to it.
+            if file.name not in copies or isinstance(content, NotFoundError):
+                continue
+            if file.link and content == (0, as_link(file, self._link_texts[file.name]).checksum):
+                content = 0, file.checksum
+            if isinstance(content, Error):
+                job.fail(file.name, content)
+            elif content != copies[file.name]:
+                job.fail(file.name, Error("differs from its copy, so it is kept"))
+            elif job.is_logged:
+                proven.append(original._replace(file=file._replace(checksum=content[1])))
+            else:
+                proven.append(original)
+        return proven
 
-        def proven() -> Iterator[Entry]:
-            for file, original in zip(files, originals, strict=True):
-                # One that is not found has been put back by another run, which sees to it.
-                if file.name not in copies or isinstance(original, NotFoundError):
-                    continue
-                if file.link and original == (0, as_link(file, self._link_texts[file.name]).checksum):
-                    original = 0, file.checksum
-                if isinstance(original, Error):
-                    job.fail(file.name, original)
-                elif original != copies[file.name]:
-                    job.fail(file.name, Error("differs from its copy, so it is kept"))
+    def _remove_logging(self, batch: list[Original]) -> Iterator[Outcome]:
+        """A file's line in the log comes between its last check and its removal."""
+        kept = []
+
+        def logged() -> Iterator[Original]:
+            for original, error in self._each(require_idle, batch):
+                if error:
+                    kept.append((original, error))
                 else:
-                    yield file._replace(checksum=original[1])
+                    self._job.record("deleted", original.file)
+                    yield original
 
-        def recorded(file: Entry) -> Entry:
-            job.record("deleted", file)
-            return file
+        yield from self._each(remove, logged())
+        yield from kept
 
-        for _ in self._each(self._remove, map(recorded, self._each(self._require_idle, proven()))):
-            job.report.deleted += 1
-            job.tick()
-        for name, (aside, _) in list(self._aside.items()):
-            path = join(self._root, name)
-            if (kept := put_back(self._store, path, join(self._root, aside))) != path:
-                job.note(
-                    name,
-                    f"a new file has taken its name, so it is kept as {printable(self._store.url(kept))}",
-                )
-            del self._aside[name]
+    def _remove_in_processes(self, batches: Iterable[list[Original]]) -> Iterator[Outcome]:
+        """Removing waits for the disk, so more processes than cores do it while this one goes on."""
+        job, workers = self._job, self._job.threads.context.workers or MOST_PROCESSES
+        job.processes.grow(workers := min(workers, MOST_PROCESSES))
 
-    def _each(self, action: Callable[[Entry], None], files: Iterable[Entry]) -> Iterator[Entry]:
-        """Those for which `action` succeeds. A file that someone else has removed is no failure."""
-        for file, error in self._job.map(lambda file: (file, attempt(action, file)), files, self._workers):
-            if not error:
-                yield file
-            elif not isinstance(error, NotFoundError):
-                self._job.fail(file.name or ".", error)
+        def remove_all(share: Sequence[Original]) -> Iterable[Outcome]:
+            (errors,) = job.processes.run(remove_all_if_idle, self._store, share)
+            return zip(share, errors, strict=True)
 
-    def _set_aside(self, file: Entry) -> None:
-        store, path = self._store, join(self._root, file.name)
-        if not self._is_direct(parent(file.name)):
-            raise SkippedError(_CHANGED)
-        status = self._unchanged(file, path)
-        # Renaming a live log would disturb its writer. On a cluster the scan has left those out.
-        if store.can.lease and not file.link and store.being_written(path, status, may_touch=False):
-            raise SkippedError(STILL_OPEN)
-        aside = aside_name(store, self._root, file.name)
-        self._aside[file.name] = aside, status
-        set_aside(store, path, join(self._root, aside))
+        size = -(-_BATCH[1] // workers)
+        shares = (share for batch in batches for share in batched(batch, size, strict=False))
+        return chain.from_iterable(job.map(remove_all, shares, workers))
 
-    def _require_idle(self, file: Entry) -> None:
-        aside, status = self._aside[file.name]
-        if not file.link and self._store.being_written(join(self._root, aside), status, may_touch=True):
-            raise SkippedError(STILL_OPEN)
-        self._unchanged(file, join(self._root, aside))  # Last, so that it sees a writer that has just left.
+    def _each[R](
+        self, step: Callable[[Store, Original], R], originals: Iterable[Original]
+    ) -> Iterator[tuple[Original, R | Error]]:
+        return self._job.map(lambda each: (each, attempt(step, self._store, each)), originals, self._workers)
 
-    def _unchanged(self, file: Entry, path: str) -> Status:
-        status = self._store.link_status(path)
-        if not is_unchanged(file, status) or (safe_mode(status), status.owner, status.group) != (
-            file.mode,
-            file.owner,
-            file.group,
-        ):
-            raise SkippedError(_CHANGED)
-        return status
-
-    def _remove(self, file: Entry) -> None:
-        aside = join(self._root, self._aside[file.name][0])
-        self._store.remove(aside)
-        tidy_after(self._store, join(self._root, file.name), aside)
-        del self._aside[file.name]
+    def _fail(self, name: str, error: Error) -> None:
+        """A file that someone else has removed is no failure."""
+        if not isinstance(error, NotFoundError):
+            self._job.fail(name or ".", error)
 
     def _put_all_back(self, cause: BaseException) -> None:
         """What this cannot do quickly, the next run does."""
         if self._aside and not isinstance(cause, UnreachableError):
             with suppress(Error), self._store.impatient() as store:
-                pairs = [
-                    (join(self._root, name), join(self._root, aside))
-                    for name, (aside, _) in self._aside.items()
-                ]
+                pairs = list(self._aside.values())
                 deque(
                     parallel_map(lambda pair: put_back(store, *pair), pairs, workers=self._workers), maxlen=0
                 )
@@ -181,13 +230,21 @@ class Deleter:
         rows = folders.rows_by_name()
         implied = {*map(parent, files.names), *(parent(name) for name in folders.names if name)}
         for level in reversed(by_depth(folders.names)):
-            removed = list(self._each(self._remove_folder, folders.take([rows[name] for name in level])))
+            removed = list(self._removed(folders.take([rows[name] for name in level])))
             # An empty folder is an original too, and the same order of steps keeps it safe.
             hollow = Listing.of(folder for folder in removed if folder.name not in implied)
             for folder in hollow.where(mark is None for mark in self._sink.marks(hollow)) if hollow else ():
                 self._store.make_folder(join(self._root, folder.name), folder.mode)
                 self._job.skip(folder.name or ".", "its copy has gone, so it is kept")
             self._job.tick()
+
+    def _removed(self, folders: Listing) -> Iterator[Entry]:
+        errors = self._job.map(partial(attempt, self._remove_folder), folders, self._workers)
+        for folder, error in zip(folders, errors, strict=True):
+            if error:
+                self._fail(folder.name, error)
+            else:
+                yield folder
 
     def _remove_folder(self, folder: Entry) -> None:
         path = join(self._root, folder.name)

@@ -1,9 +1,9 @@
 """The task that turns a source's content into files."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from seqfile.errors import ExistsError, attempt
 from seqfile.jobs.runner import Context, Written
@@ -12,6 +12,7 @@ from seqfile.model.content import (
     Batch,
     Checksummer,
     Content,
+    Deferred,
     Failure,
     Source,
     Streamed,
@@ -22,7 +23,8 @@ from seqfile.model.content import (
 from seqfile.model.extras import parse_extras
 from seqfile.model.listing import UNKNOWN_TIME, Entry, Listing
 from seqfile.model.names import parent
-from seqfile.runtime.processes import MOST_PROCESSES, are_small, in_processes, suit_processes
+from seqfile.runtime.content_map import map_content
+from seqfile.runtime.processes import MOST_PROCESSES, are_small
 from seqfile.runtime.threads import cpu_count, parallel_map
 from seqfile.storage import Attributes, Body, Store, join
 from seqfile.storage.store import removed_on_failure
@@ -47,33 +49,25 @@ def write_files(
 ) -> Generator[Written]:
     """Write each entry under its target name, with the mode, owner and group that it carries."""
     store = destination.store
-    is_one_disk = store.concurrency == 1  # Then the work is bound by the CPU, and not by waiting for replies.
-    is_for_processes = is_one_disk and context.uses_processes and suit_processes(entries.sizes)
-    if is_for_processes:
-        workers = min(context.workers or cpu_count(), MOST_PROCESSES)
-    else:
-        workers = context.workers or _thread_count(store, entries)
-    lightest = _HELD_BYTES // (2 * workers)
+    workers = context.workers or _thread_count(store, entries)
+    lightest = _HELD_BYTES // (2 * (workers if store.concurrency > 1 else max(workers, MOST_PROCESSES)))
 
-    def weigh(content: Content) -> int:
-        held = sum(content.entries.sizes) if isinstance(content, Batch) else _STREAM_WEIGHT
+    def weigh(content: Content | Deferred) -> int:
+        held = sum(content.entries.sizes) if isinstance(content, Batch | Deferred) else _STREAM_WEIGHT
         return max(held, lightest)
 
-    with ExitStack() as stack:
-        write = partial(_write, destination)
-        write_batch: Callable[[Batch], Written] = write
-        if is_for_processes and workers > 1:
-            write_batch = stack.enter_context(in_processes(write, workers))
-        contents = stack.enter_context(closing(source.read(entries)))
-        yield from parallel_map(
-            lambda content: write_batch(content) if isinstance(content, Batch) else write(content),
-            contents if is_one_disk else _one_by_one(contents),
-            workers=workers,
-            window=_HELD_BYTES,
-            weigh=weigh,
-            ordered=False,
-            abort=context.abort,
-        )
+    write = partial(_write, destination)
+    options: dict[str, Any] = {
+        "window": _HELD_BYTES,
+        "weigh": weigh,
+        "ordered": False,
+        "abort": context.abort,
+    }
+    if store.concurrency == 1:  # The work is bound by the CPU, and not by waiting for replies.
+        yield from map_content(write, source, entries, context.processes, threads=workers, **options)
+        return
+    with closing(source.read(entries)) as contents:
+        yield from parallel_map(write, _one_by_one(contents), workers=workers, **options)
 
 
 def write_link(destination: Destination, link: Entry) -> Written:

@@ -7,7 +7,7 @@ from itertools import compress, count, groupby, pairwise, repeat
 from operator import add, gt, ne
 
 from seqfile.archive.format.manifest import Part
-from seqfile.archive.format.segments import PartFormat, SegmentEncoder, record_keys, segments_of
+from seqfile.archive.format.segments import PartFormat, SegmentEncoder, record_keys
 from seqfile.archive.part_reader import PartSource
 from seqfile.archive.part_writer import StagedPart
 from seqfile.codec import SYNC_INTERVAL, encode_vint
@@ -144,7 +144,7 @@ class PartCopier:
             for content in list(self._source.read(block)):
                 if not isinstance(content, Batch):
                     raise CorruptError("the block cannot be read")
-                for segment in segments_of(content, self._encode):
+                for segment in self._encode.segments(content):
                     self._copied.append(
                         segment.entries.replace(positions=[self._length] * len(segment.entries))
                     )

@@ -64,7 +64,7 @@ class PartStager:
         writer = PartWriter(
             *order,
             workers=job.threads.context.workers,
-            uses_processes=True,
+            processes=job.processes,
             abort=job.abort,
             on_sent=lambda files, size: job.tick(files=files, bytes=size),
         )

@@ -5,9 +5,9 @@ import posixpath
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from itertools import batched, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from seqfile.archive.format import layout
@@ -18,11 +18,12 @@ from seqfile.jobs.folder_source import STILL_OPEN, entry_of
 from seqfile.jobs.job import Job
 from seqfile.jobs.place import contains
 from seqfile.jobs.sink import Sink
+from seqfile.jobs.sources.folder_lister import Chunk, chunks_of, listed_ahead, listing_of
 from seqfile.jobs.sources.kept_links import KeptLinks
 from seqfile.model.content import Failure, SkippedError
 from seqfile.model.extras import LONGEST_XATTRS, Extras, access_entries
 from seqfile.model.links import DANGLES, LOOPS
-from seqfile.model.listing import LATEST_TIME, UNKNOWN_TIME, Entry, Listing, clamp_time
+from seqfile.model.listing import Entry, Listing
 from seqfile.model.modes import ENTER
 from seqfile.model.names import DEPTH_LIMIT, ancestors, printable
 from seqfile.runtime.threads import parallel_map
@@ -32,8 +33,6 @@ from seqfile.storage.store import closed_by, safe_mode
 _IN_PROGRESS = re.compile(
     r"_temporary|\.hive-staging.*|.*\._COPYING_|_seqpack-[0-9a-f]{12}(-[0-9a-f]{16})?", re.DOTALL
 )
-_IN_PROGRESS_HINTS = ("_temporary", ".hive-staging", "._COPYING_", "_seqpack-", "_run-")
-_CHUNK = 8192
 _FREE_VISITS = 64
 
 
@@ -75,10 +74,16 @@ def scan(job: Job, store: Store, root: str, sink: Sink, *, avoid: str | None = N
 
     def walk_levels() -> Iterator[Listing]:
         level = [_Folder(scanner.entry("", status), store.real_path(root))]
+        count = size = 0
         while level:
-            listed, level = job.map(scanner.read, level, min(store.listers, len(level))), []
+            ahead = job.keep(listed_ahead(job.processes, store, root, [each.entry.name for each in level]))
+            pairs, workers = zip(level, ahead, strict=True), min(store.listers, len(level))
+            listed, level = job.map(lambda pair: scanner.read(*pair), pairs, workers), []
             for contents in listed:
                 yield from contents.files
+                for files in contents.files if store.concurrency == 1 else ():
+                    count, size = count + len(files), size + sum(files.sizes)
+                    job.processes.expect(count, size)
                 links.update(set(contents.links).difference(problem.name for problem in contents.problems))
                 perhaps_open.extend(contents.perhaps_open)
                 level += contents.folders
@@ -121,17 +126,18 @@ class _Scanner:
                     f"a copy; exclude some, such as {printable(folder.entry.name)}"
                 )
 
-    def read(self, folder: _Folder) -> _Contents:
+    def read(self, folder: _Folder, chunks: list[Chunk] | Error | None) -> _Contents:
+        """`chunks` are the folder's, if it has been listed already."""
         name, path = folder.entry.name, join(self._root, folder.entry.name)
         try:
             folder = folder._replace(
                 may_hold_open_files=folder.may_hold_open_files and self._store.may_hold_open_files(path)
             )
-            contents = self._list(folder, path)
+            contents = self._list(folder, chunks)
             if contents.set_aside and self._may_touch and not folder.trail:
                 for status in contents.set_aside:
                     recover(self._store, path, status)
-                contents = self._list(folder, path)
+                contents = self._list(folder)
         except FATAL:
             raise
         except Error as error:
@@ -140,12 +146,16 @@ class _Scanner:
             return _Contents(None, [], [], [], [Failure(name, error)], [], [])
         return contents
 
-    def _list(self, folder: _Folder, path: str) -> _Contents:
+    def _list(self, folder: _Folder, chunks: list[Chunk] | Error | None = None) -> _Contents:
         contents = _Contents(folder.entry, [], [], [], [], [], [])
         prefix = f"{folder.entry.name}/" if folder.entry.name else ""
-        for chunk in batched(self._store.list_folder(path), _CHUNK, strict=False):
+        if isinstance(chunks, Error):
+            raise chunks
+        for chunk in chunks_of(self._store, self._root, folder.entry.name) if chunks is None else chunks:
+            if plain := self._selection.files(chunk.plain):
+                contents.files.append(plain)
             if files := self._sift(contents, folder, prefix, chunk):
-                contents.files.append(self._listing(prefix, files))
+                contents.files.append(self._listing(folder.entry.name, files))
             if files and files[0].block_size:
                 self.replications |= {file.replication for file in files}
                 contents.perhaps_open.extend(
@@ -155,12 +165,10 @@ class _Scanner:
                 )
         return contents
 
-    def _sift(
-        self, contents: _Contents, folder: _Folder, prefix: str, chunk: Sequence[Status]
-    ) -> list[Status]:
-        """Deal with everything but the files to move, and return those."""
-        names = "/".join([status.name for status in chunk])
-        if any(hint in names for hint in _IN_PROGRESS_HINTS):
+    def _sift(self, contents: _Contents, folder: _Folder, prefix: str, listed: Chunk) -> list[Status]:
+        """Deal with all of its other entries but the files to move, and return those."""
+        chunk = listed.others
+        if listed.may_be_in_progress:
             chunk = [status for status in chunk if not self._is_in_progress(contents, folder, prefix, status)]
         files = [status for status in chunk if status.kind == "file"]
         if len(files) < len(chunk):
@@ -244,27 +252,17 @@ class _Scanner:
         if not self._selection.prunes(name) and self._selection.takes(name):
             contents.problems.append(Failure(name, SkippedError(reason)))
 
-    def _listing(self, prefix: str, files: list[Status]) -> Listing:
-        column = dict(zip(Status._fields, zip(*files, strict=True), strict=True))
-        names, mtimes, store = [prefix + name for name in column["name"]], column["mtime_ns"], self._store
-        if store.hides_xattrs or any(column["has_acl"]) or any(column["has_extras"]):
-            workers, pairs = store.listers, zip(names, files, strict=True)
-            entries = parallel_map(
-                lambda pair: self.entry(*pair), pairs, workers=workers, abort=store.interrupt
-            )
-            return Listing.of(entries).replace(ctimes=column["ctime_ns"])
-        return Listing(
-            names=names,
-            sizes=column["size"],
-            mtimes=mtimes
-            if UNKNOWN_TIME <= min(mtimes) <= max(mtimes) <= LATEST_TIME
-            else map(clamp_time, mtimes),
-            modes=column["mode"],
-            owners=map(sys.intern, column["owner"]),
-            groups=map(sys.intern, column["group"]),
-            file_ids=column["file_id"],
-            ctimes=column["ctime_ns"],
+    def _listing(self, folder: str, files: list[Status]) -> Listing:
+        store = self._store
+        if not (store.hides_xattrs or any(file.has_acl or file.has_extras for file in files)):
+            return listing_of(folder, files)
+        entries = parallel_map(
+            lambda file: self.entry(f"{folder}/{file.name}" if folder else file.name, file),
+            files,
+            workers=store.listers,
+            abort=store.interrupt,
         )
+        return Listing.of(entries).replace(ctimes=[file.ctime_ns for file in files])
 
     def entry(self, name: str, status: Status) -> Entry:
         """With its ACL and extended attributes, and a mode that is safe wherever the ACL is not restored."""

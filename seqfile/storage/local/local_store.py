@@ -34,6 +34,7 @@ from seqfile.storage.store import (
 
 PIECE_SIZE = 1 << 20
 _ONE_PIECE_UP_TO = 4 << 20  # `read` then has nothing to join.
+_FLUSH_AHEAD = 4 << 20
 _SORTED_ENTRIES = 65_536
 _FEW_FILES = 100  # Syncing more than these one by one takes longer than syncing their disk.
 _SYNC_WORKERS, _SYNC_BATCH = 16, 16
@@ -86,13 +87,13 @@ class LocalStore(Store):
     earliest_mtime_ns = -(2**31) * 10**9
     concurrency = 1
 
-    def __init__(self) -> None:
+    def __init__(self, writers: Writers | None = None) -> None:
         self._interrupted = False
-        self._writers = Writers()
+        self._writers = writers or Writers()
         self._has_nameless_files = system.HAS_NAMELESS_FILES
 
-    def __reduce__(self) -> tuple[type[LocalStore], tuple[()]]:
-        return LocalStore, ()
+    def __reduce__(self) -> tuple[type[LocalStore], tuple[Writers]]:
+        return LocalStore, (self._writers,)
 
     def impatient(self) -> Store:
         return LocalStore()
@@ -332,7 +333,12 @@ class LocalStore(Store):
     @_translated
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError):
-            (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
+            try:
+                os.unlink(path)
+            except IsADirectoryError, PermissionError:  # Only Linux says the former of a folder.
+                if not stat.S_ISDIR(os.lstat(path).st_mode):
+                    raise
+                os.rmdir(path)
 
     @_translated
     def remove_tree(self, path: str) -> None:
@@ -400,7 +406,12 @@ class LocalStore(Store):
 
 
 def _write(descriptor: int, path: str, body: Body) -> None:
+    unflushed = 0
     for piece in (body,) if isinstance(body, bytes) else body():
+        if unflushed >= _FLUSH_AHEAD:
+            system.begin_flush(descriptor)
+            unflushed = 0
+        unflushed += len(piece)
         try:
             written = os.write(descriptor, piece)
             while written < len(piece):

@@ -6,9 +6,9 @@ import re
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 lazy import psutil
 
@@ -26,6 +26,10 @@ class Writers:
     def __init__(self) -> None:
         self._files: set[tuple[int, int]] = set()
         self._valid_until = 0.0
+        self._identity = os.urandom(8)
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Writers], tuple[bytes]]:
+        return _writers_for, (self._identity,)
 
     def hold(self, path: str) -> bool:
         answer = _refuses_lease(path)
@@ -36,6 +40,12 @@ class Writers:
             # On a busy machine, looking must not take most of the job's time.
             self._valid_until = time.monotonic() + max(_SURVEY_SECONDS, 4 * (time.monotonic() - started))
         return _identity(path) in self._files
+
+
+@lru_cache(1)
+def _writers_for(identity: bytes) -> Writers:
+    """A worker process gets the store anew with each call, and must not survey all processes each time."""
+    return Writers()
 
 
 def _refuses_lease(path: str) -> bool | None:

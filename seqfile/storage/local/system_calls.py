@@ -26,6 +26,7 @@ HAS_NAMELESS_FILES = hasattr(os, "O_TMPFILE")
 _NOT_OFFERED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM}
 _AT_FDCWD = -100
 _RENAME_NOREPLACE = 1
+_SYNC_FILE_RANGE_WRITE = 2
 _NAME_BYTES = 255
 _PATH_BYTES = 1023 if sys.platform == "darwin" else 4095
 
@@ -125,6 +126,12 @@ def flush_to_disk(descriptor: int) -> None:
             if error.errno not in _NOT_OFFERED:
                 raise
     os.fsync(descriptor)
+
+
+def begin_flush(descriptor: int) -> None:
+    """Have the system start writing out what it holds of a file, so that a later sync finds less to do."""
+    if sync_file_range := _linux_call("sync_file_range"):
+        sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), _SYNC_FILE_RANGE_WRITE)
 
 
 def sync(path: str) -> None:
