@@ -33,7 +33,7 @@ from seqfile.storage import Location, StorageOptions, locate
 lazy from seqfile.api.job_options import new_job
 lazy from seqfile.api.unpack import restore
 lazy from seqfile.archive.member_reader import MemberReader
-lazy from seqfile.archive.shuffling import in_reading_order, mixed, shuffled_runs
+lazy from seqfile.archive.shuffling import mixed, shuffled_share
 lazy from seqfile.jobs.place import Place
 lazy from seqfile.jobs.sources.archive_origin import ArchiveOrigin
 lazy from seqfile.model.report import Report
@@ -178,11 +178,11 @@ class Archive:
             raise UsageError(f"shuffle must be a whole number to seed the order with, not {shuffle!r}")
         shuffle = None if shuffle is None else int(shuffle)
         files, _ = self._fresh(lambda snapshot: snapshot.select(Selection(include, exclude)))
-        files = files if shuffle is None else shuffled_runs(files, shuffle)
-        share = files.slice(len(files) * worker // workers, len(files) * (worker + 1) // workers)
+        share = slice(len(files) * worker // workers, len(files) * (worker + 1) // workers)
         if shuffle is None:
-            return self._items(share, 2)
-        return mixed(self._items(in_reading_order(share), readers(self.snapshot.store)), (shuffle, worker))
+            return self._items(files.slice(share.start, share.stop), 2)
+        files = shuffled_share(files, shuffle, share)
+        return mixed(self._items(files, readers(self.snapshot.store)), (shuffle, worker))
 
     def _items(self, files: Listing, workers: int) -> Iterator[tuple[Member, bytes]]:
         # Ctrl-C interrupts the store that threads are reading from, and the Archive must outlive that.

@@ -16,22 +16,15 @@ _POOL_BYTES = 128 << 20
 _MEMBER_WEIGHT = 1 << 10
 
 
-def shuffled_runs(files: Listing, seed: int) -> Listing:
-    """`files`, which are in stored order, with runs of them in an order that depends on `seed` alone."""
-    weights = _weights(files)
+def shuffled_share(files: Listing, seed: int, share: slice) -> Listing:
+    """A share of `files`, which are in stored order, once runs of them are put in an order set by `seed`."""
+    weights = [size + _MEMBER_WEIGHT for size in files.sizes]
     ranges = [range(*run) for run in runs(weights, min(_RUN_BYTES, sum(weights) // _LEAST_RUNS))]
     random.Random(seed).shuffle(ranges)
-    return files.take(list(chain.from_iterable(ranges)))
-
-
-def in_reading_order(files: Listing) -> Listing:
-    """What the pool will mix anyway goes back into stored order, so that neighbours share a request."""
-    stretches = runs(_weights(files), _POOL_BYTES // 4)
-    return Listing.concat(files.slice(start, stop).in_stored_order() for start, stop in stretches)
-
-
-def _weights(files: Listing) -> list[int]:
-    return [size + _MEMBER_WEIGHT for size in files.sizes]
+    rows = list(chain.from_iterable(ranges))[share]
+    # What the pool will mix anyway goes back into stored order, so that neighbours share a request.
+    stretches = runs([weights[row] for row in rows], _POOL_BYTES // 4)
+    return files.take([row for start, stop in stretches for row in sorted(rows[start:stop])])
 
 
 def mixed[T](items: Iterable[tuple[T, bytes]], seed: object) -> Iterator[tuple[T, bytes]]:

@@ -1,5 +1,6 @@
 """Transaction: take an archive over, adopt what an earlier run left, add and rewrite parts, and commit."""
 
+import time
 from array import array
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -13,6 +14,7 @@ from seqfile.archive.folder_claim import FolderClaim
 from seqfile.archive.format import layout
 from seqfile.archive.format.index import GUARD_KEY, container_header, encode_pages, encode_part_index
 from seqfile.archive.format.manifest import Manifest, Part
+from seqfile.archive.format.read_lease import outlast_leases
 from seqfile.archive.format.segments import PartFormat
 from seqfile.archive.inventory import Inventory, read_part_index, take_inventory
 from seqfile.archive.part_reader import PartSource
@@ -69,6 +71,7 @@ class Transaction:
         self._unrecorded_folders: list[Entry] = []
         self._obsolete: list[str] = []
         self._last_part = -1
+        self._outdated_at = 0.0
         self._changed = self._created = self._claimed = False
 
     @property
@@ -145,6 +148,7 @@ class Transaction:
     def _take_over(self) -> Inventory:
         self._claimed = True
         self.claim.acquire(self._mode)
+        self._outdated_at = time.monotonic()  # Readers may hold parts of what was here earlier.
         found = take_inventory(self.store, self.root)
         for name in found.sizes.keys() & {layout.INDEX_FOLDER, layout.LARGE_FOLDER}:
             if found.statuses[name].kind == "link":
@@ -320,9 +324,13 @@ class Transaction:
         retired = [self.parts.pop(number) for number in self.parts.keys() - set(self.members.parts)]
         if self._changed or retired:
             self._write_commit(retired)
+            if retired:
+                self._outdated_at = time.monotonic()
             for name in [path for part in retired for path in reversed(part.paths())] + self._obsolete:
                 self.claim.discard(name)
         self.sync()
+        if self.store.can.serve_deleted:
+            outlast_leases(self._outdated_at)
 
     def sync(self) -> None:
         sync_upwards(self.store, self.root)

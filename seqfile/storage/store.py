@@ -73,6 +73,8 @@ class Capabilities(NamedTuple):
     lease: bool = False  # It tells in microseconds, and without writing, whether a file is open.
     leave_litter: bool = True  # A write that fails, or is retried, may leave its temporary file behind.
     widen_group: bool = True  # As with `put`, its umask says whether the group may write to an upload.
+    keep_open: bool = False  # `read_kept` is quicker than `read`.
+    serve_deleted: bool = False  # A client that has a file open may still read it once it is deleted.
     flag_xattrs: bool = False  # `Status.has_extras` tells of extended attributes too.
 
 
@@ -253,6 +255,10 @@ class Store(ABC):
     def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
         """A range, or the whole file, in memory."""
         return b"".join(self.stream(path, offset, length))
+
+    def read_kept(self, path: str, offset: int, length: int, holder: int) -> bytes:
+        """`read` of a short range. The file may stay open for later calls with the same number `holder`."""
+        return self.read(path, offset, length)
 
     def read_many(self, paths: Sequence[str]) -> list[bytes | Error]:
         """Whole small files, as concurrently as pays. A file that cannot be read gives its error."""

@@ -2,10 +2,13 @@
 
 import pickle
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import seqpack
+from seqfile.storage.hdfs.web.web_session import WebSession
+from tests.places import new_place
 
 FILES = {f"{number:04}": b"%d" % number * 50 for number in range(3000)}
 
@@ -34,6 +37,53 @@ def test_a_replaced_member_is_not_served_again(anywhere):
             writer.add("0007", b"new")
         assert archive.read_many(["0007", "0008"]) == [b"new", FILES["0008"]]
         assert archive.read("0007") == pickle.loads(pickle.dumps(archive)).read("0007") == b"new"
+
+
+@pytest.mark.parametrize("change", ["replace", "remove", "pack anew"])
+@pytest.mark.parametrize("protocol", ["hdfs", "webhdfs"])
+def test_a_part_that_is_kept_open_is_given_up_by_the_time_its_writer_returns(
+    request, cluster, monkeypatch, protocol, change
+):
+    for module in ("member_reader", "format.read_lease"):  # So long that the writer would finish within it.
+        monkeypatch.setattr(f"seqfile.archive.{module}.LEASE_SECONDS", 1.5)
+    place = new_place(protocol, request)
+    url = write(place)
+    with seqpack.Archive(url.replace(cluster.webhdfs_url, cluster.hdfs_url)) as archive:
+        assert [archive.read("0007") for _ in range(3)] == [FILES["0007"]] * 3
+        if change == "remove":
+            seqpack.remove(url, names=["0007"])
+            with pytest.raises(KeyError):
+                archive.read("0007")
+            return
+        if change == "pack anew":
+            (place / "a.hz").remove()
+        with seqpack.ArchiveWriter(url, overwrite=True) as writer:
+            writer.add("0007", b"new")
+        assert archive.read("0007") == b"new"
+
+
+def test_members_are_read_without_opening_their_part_again(request, cluster, monkeypatch):
+    monkeypatch.setattr("seqfile.archive.member_reader.LEASE_SECONDS", 60)
+    names = [f"{number:04}" for number in range(0, 500, 5)]
+    with seqpack.Archive(write(new_place("hdfs", request))) as archive, ThreadPoolExecutor(4) as pool:
+        archive.read_many(names), archive.read("0000"), archive.read("0001")
+        with cluster.counting_calls() as calls:
+            assert list(pool.map(archive.read, names)) == [FILES[name] for name in names]
+    assert calls.total() < 10
+
+
+def test_over_webhdfs_only_the_first_read_of_a_part_asks_for_a_datanode(request, monkeypatch):
+    legs, exchange = [], WebSession.exchange
+
+    def watched(session, method, url, leg, **options):
+        legs.append(leg)
+        return exchange(session, method, url, leg, **options)
+
+    with seqpack.Archive(write(new_place("webhdfs", request))) as archive:
+        archive.read("0000")
+        monkeypatch.setattr(WebSession, "exchange", watched)
+        assert [archive.read(name) for name in ("0100", "0003")] == [FILES["0100"], FILES["0003"]]
+    assert legs == ["datanode"] * 2
 
 
 @pytest.mark.parametrize("pool", [128 << 20, 200_000])

@@ -20,7 +20,7 @@ from seqfile.storage.hdfs import config, hdfs_rules
 from seqfile.storage.hdfs.endpoints import Endpoint
 from seqfile.storage.hdfs.retry import Retry
 from seqfile.storage.range_reader import open_reader
-from seqfile.storage.store import Attributes, Body, Status, Store, same_file, temporary_name
+from seqfile.storage.store import Attributes, Body, Capabilities, Status, Store, same_file, temporary_name
 
 PIECE_SIZE = 1 << 20
 _IMPATIENT_TIMEOUT = 0.8
@@ -47,6 +47,8 @@ Content = bytes | Iterator[bytes]
 
 class RemoteStore[L: Link](Store):
     """HDFS, over either protocol."""
+
+    can = Capabilities(serve_deleted=True)
 
     def __init__(self, endpoint: Endpoint, reached: Iterable[Leg] = ()) -> None:
         self.endpoint = endpoint

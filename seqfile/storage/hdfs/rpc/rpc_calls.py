@@ -150,6 +150,11 @@ class Calls(threading.local):
         self.path, self._open = path, self._reads.pieces(reader, offset, length, piece_size)
         return self.more()
 
+    def read_kept(self, path: str, offset: int, length: int, holder: int) -> bytes:
+        return self._reads.kept_range(
+            (path, holder), lambda: self._reading_client().read(path), offset, length
+        )
+
     def more(self) -> Any:
         return next(self._open, b"")
 

@@ -18,6 +18,7 @@ HASTY_TIMEOUT = "seqpack.hasty-socket-timeout"  # Takes its place for reads, onc
 
 _HEADER = struct.Struct("?Q")  # Whether the message is plain bytes, and its length.
 _BUFFER_SIZE = 1 << 20
+_COPIED_BELOW = 64 << 10  # Copying less costs less than waking the other side twice.
 
 
 class ClientSpec(NamedTuple):
@@ -55,7 +56,9 @@ class Line:
 
     def send(self, message: object) -> None:
         try:
-            if isinstance(message, bytes | memoryview):  # Content goes to the kernel without a copy.
+            if isinstance(message, bytes) and len(message) < _COPIED_BELOW:
+                self._socket.sendall(_HEADER.pack(True, len(message)) + message)
+            elif isinstance(message, bytes | memoryview):  # Content goes to the kernel without a copy.
                 self._socket.sendall(_HEADER.pack(True, len(message)))
                 self._socket.sendall(message)
             else:

@@ -10,6 +10,7 @@ from seqfile.storage.faults import Fault
 from seqfile.storage.hdfs.rpc.rpc_line import HASTY_TIMEOUT, SOCKET_TIMEOUT
 
 _HASTE_LASTS = 600.0  # As long as Hadoop's own client avoids a DataNode that failed.
+_MOST_KEPT = 4096  # An open file is only a list of blocks, and holds no connection.
 
 
 class Reads:
@@ -22,13 +23,30 @@ class Reads:
     def __init__(self, conf: Mapping[str, str]) -> None:
         self._patience = int(conf[SOCKET_TIMEOUT]) / 1000 if HASTY_TIMEOUT in conf else float("inf")
         self._hasty_until = 0.0
+        self._kept: dict[object, FileReader] = {}
 
     @property
     def in_haste(self) -> bool:
         return time.monotonic() < self._hasty_until
 
     def whole(self, reader: FileReader) -> bytes:
-        data = self._timed(reader.read_range, 0, length) if (length := len(reader)) else b""
+        return self._range(reader, 0, len(reader))
+
+    def kept_range(self, key: object, open_file: Callable[[], FileReader], offset: int, length: int) -> bytes:
+        """A file stays open under `key` until a read of it fails, since its blocks may have moved."""
+        key = key, self.in_haste
+        if (reader := self._kept.get(key)) is None:
+            if len(self._kept) >= _MOST_KEPT:
+                self._kept = {}
+            reader = self._kept[key] = open_file()
+        try:
+            return self._range(reader, offset, min(length, len(reader) - offset))
+        except BaseException:
+            self._kept.pop(key, None)
+            raise
+
+    def _range(self, reader: FileReader, offset: int, length: int) -> bytes:
+        data = self._timed(reader.read_range, offset, length) if length > 0 else b""
         _require_all(len(data), length)
         return data
 

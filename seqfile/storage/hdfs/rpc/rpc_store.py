@@ -33,7 +33,7 @@ _IS_SILENT = re.compile("No data received|no answer within")  # A DataNode took 
 _TRIES = 3  # Before a write is made in a worse way.
 _LARGEST_BLOCK = 1 << 30
 _MORE = "more", ()
-_DATA_CALLS = {"read", "put", "create", "reopen"}
+_DATA_CALLS = {"read", "read_kept", "put", "create", "reopen"}
 
 
 class _Failures(threading.local):
@@ -49,6 +49,7 @@ class RpcStore(RemoteStore[RpcLink]):
     parity it writes under any policy. In those cases content goes through WebHDFS.
     """
 
+    can = RemoteStore.can._replace(keep_open=True)
     concurrency = 128
 
     def __init__(self, endpoint: Endpoint, reached: Iterable[Leg] = ()) -> None:
@@ -200,6 +201,13 @@ class RpcStore(RemoteStore[RpcLink]):
                 piece = line.result()
         if piece:
             yield piece
+
+    def read_kept(self, path: str, offset: int, length: int, holder: int) -> bytes:
+        if not self._failures.over_rpc:
+            with suppress(Fault):  # The ordinary way retries it, and words its error.
+                data: bytes = self._call("read_kept", path, offset, length, holder)
+                return data
+        return self.read(path, offset, length)
 
     def read_many(self, paths: Sequence[str]) -> list[bytes | errors.Error]:
         results: list[Any] = [None] * len(paths)

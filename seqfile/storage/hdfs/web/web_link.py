@@ -14,6 +14,7 @@ from requests import JSONDecodeError, Response
 from seqfile import errors
 from seqfile.storage.faults import Fault, Leg
 from seqfile.storage.hdfs.endpoints import WEBHDFS_PATH, Endpoint
+from seqfile.storage.hdfs.web.web_redirects import Redirects
 from seqfile.storage.hdfs.web.web_session import WebSession, not_webhdfs
 from seqfile.storage.store import temporary_name
 
@@ -60,6 +61,7 @@ class WebLink:
     def __init__(self, endpoint: Endpoint, reached: set[Leg], connections: int) -> None:
         self.session = WebSession(endpoint, reached, connections)
         self._namenodes = [NameNode(address, self.session) for address in endpoint.addresses]
+        self.redirects = Redirects()
         self._active = 0
         self._addresses = {key.lower(): value for key, value in endpoint.settings.datanodes.items()}
         self._failed: dict[str, tuple[float, list[str]]] = {}  # By DataNode: when, and its IP addresses.

@@ -36,6 +36,7 @@ class WebSession(requests.Session):
         super().__init__()
         self._endpoint = endpoint
         self._reached = reached
+        self._environments: dict[str, Any] = {}
         self.sockets = Sockets()
         self.negotiates = False  # Whether the server has asked for Kerberos.
         self.headers.update(_HEADERS)
@@ -45,6 +46,13 @@ class WebSession(requests.Session):
 
     def get_redirect_target(self, resp: Response) -> None:
         """We follow redirects ourselves."""
+
+    def merge_environment_settings(self, url: Any, *options: Any) -> Any:
+        """Looking through the environment for proxies takes a tenth of a request's time, so do it once."""
+        origin = _origin(url)
+        if origin not in self._environments:
+            self._environments[origin] = super().merge_environment_settings(url, *options)
+        return self._environments[origin]
 
     def request(self, method: str, url: str, params: Mapping[str, Any], **_: Any) -> Response:  # type: ignore[override]
         """Ask a NameNode or a gateway. Only a file's content is left unread in the response."""
@@ -107,7 +115,9 @@ class WebSession(requests.Session):
         if origin not in map(_origin, self._endpoint.addresses):  # A gateway has just answered.
             with self.translating(url, "datanode"):
                 try:
-                    requests.Session.request(self, "HEAD", origin, allow_redirects=False, timeout=timeout)
+                    requests.Session.request(
+                        self, "HEAD", origin, stream=True, allow_redirects=False, timeout=timeout
+                    ).close()
                 except requests.ReadTimeout:
                     raise
                 except requests.RequestException:

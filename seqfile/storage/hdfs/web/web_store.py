@@ -19,6 +19,7 @@ from seqfile.storage.hdfs.hdfs_store import PIECE_SIZE, Content, RemoteStore
 from seqfile.storage.hdfs.web.web_content import read_piece, send_chunked, send_measured
 from seqfile.storage.hdfs.web.web_link import NameNode, WebLink
 from seqfile.storage.hdfs.web.web_policies import copy_policies
+from seqfile.storage.hdfs.web.web_redirects import with_range
 from seqfile.storage.hdfs.web.web_session import LengthRequired, not_webhdfs
 from seqfile.storage.store import Attributes, Kind, Status, join, same_file, temporary_name
 
@@ -119,7 +120,17 @@ class WebHdfsStore(RemoteStore[WebLink]):
         return (_describe(entry, entry["pathSuffix"]) for entry in page)
 
     def _pieces(self, path: str, offset: int, length: int | None) -> Generator[bytes]:
-        link = self._link
+        link, is_short = self._link, bool(offset and length and length < PIECE_SIZE)
+        if is_short and (redirect := link.redirects.recall(path)):
+            try:
+                with link.datanode(redirect, path) as url:
+                    response = link.session.exchange("GET", with_range(url, offset, length), "datanode")
+                    pieces = list(self._receive(response, path, offset, length))
+            except Fault:
+                link.redirects.forget(path)
+            else:
+                yield from pieces
+                return
         try:
             response = link.begin_transfer(path, "OPEN", "GET", offset=offset, length=length)
             if response.status_code == 200:  # HttpFS sends the content itself.
@@ -127,6 +138,8 @@ class WebHdfsStore(RemoteStore[WebLink]):
                 return
             with link.datanode(response, path) as url:
                 yield from self._receive(link.session.exchange("GET", url, "datanode"), path, offset, length)
+            if is_short:
+                link.redirects.remember(path, response)
         except Fault as fault:
             # Each kind of server has its own way to refuse a range that starts at or past the end.
             if not offset or fault.unanswered or offset < self._status(path).size:
