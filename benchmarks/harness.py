@@ -1,6 +1,6 @@
 """Timing, result rows, and their JSON and Markdown forms.
 
-A benchmark is a function of a `Bench` that yields `Row`s and `Figure`s.
+A benchmark is a function of a `Bench` that yields `Row`s, `Cell`s and `Figure`s.
 """
 
 import contextlib
@@ -87,6 +87,15 @@ class Figure:
         return None if self.limit is None else self.value <= self.limit
 
 
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """A time in a table of jobs and inputs."""
+
+    row: str
+    column: str
+    seconds: float
+
+
 def time_call(function):
     """Time one call in this process."""
     start = time.perf_counter()
@@ -150,7 +159,7 @@ def to_json(results):
 
 
 def from_json(values):
-    return [(Row if "peer" in value else Figure)(**value) for value in values]
+    return [(Row if "peer" in value else Cell if "column" in value else Figure)(**value) for value in values]
 
 
 def load(path):
@@ -171,14 +180,23 @@ def number(value):
 
 
 def markdown(results):
-    """Return a table of the Rows and one of the Figures."""
+    """Return a table each of the Rows, the Cells and the Figures."""
     rows = [_row_cells(result) for result in results if isinstance(result, Row)]
     figures = [_figure_cells(result) for result in results if isinstance(result, Figure)]
     tables = [
         _table(["Work", "seqpack", "Beside", "Its result", "Ratio", "Target", "Peak memory"], rows),
+        _grid([result for result in results if isinstance(result, Cell)]),
         _table(["Measure", "Value", "Target"], figures),
     ]
     return "\n".join(table for table in tables if table)
+
+
+def _grid(cells):
+    columns = list(dict.fromkeys(cell.column for cell in cells))
+    times = {(cell.row, cell.column): number(cell.seconds) for cell in cells}
+    rows = sorted({cell.row for cell in cells}, key=lambda row: row.strip("`").lower())
+    lines = [[row, *(times.get((row, column), "") for column in columns)] for row in rows]
+    return _table(["Seconds for", *columns], lines)
 
 
 def _row_cells(row):
