@@ -37,7 +37,14 @@ _FIRST = {
     "start-up": local.start_up,
     "scale": local.at_scale,
 }
-ONLY_BY_NAME = ("scale",)
+ONLY_BY_NAME = ("scale", "interfaces-hdfs")
+_SECTIONS = {
+    "codec": "The codec",
+    "floors": "Floors",
+    "interfaces": "Every job through every interface",
+    "interfaces-hdfs": "Every job through every interface",
+}
+_CHARTED = {"pack", "pack-large", "pipelines", "members", "members-hdfs", "executors", "link"}
 
 
 def _others():
@@ -83,7 +90,7 @@ def _parse():
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"{', '.join(BENCHMARKS)} (default: all but {ONLY_BY_NAME[0]})",
+        help=f"{', '.join(BENCHMARKS)} (default: all but {' and '.join(ONLY_BY_NAME)})",
     )
     parser.add_argument("--scale", type=float, default=1.0, help="multiply the size of every input")
     parser.add_argument(
@@ -131,13 +138,12 @@ def _run(name, benchmark, subject, scale, path):
 
 
 def _write_docs(runs):
-    """The codec has many rows, so it gets tables of its own and the chart shows the rest."""
+    """The chart shows the headline rows, and the page has every row."""
     sections, jobs = {}, []
     for name in filter(runs.__contains__, BENCHMARKS):
-        results, python = harness.from_json(runs[name]["results"]), runs[name]["python"].rpartition(".")[0]
-        title = f"{'The codec' if name == 'codec' else 'Jobs'}, on Python {python}"
-        sections.setdefault(title, []).extend(results)
-        jobs += results if name != "codec" else []
+        results = harness.from_json(runs[name]["results"])
+        sections.setdefault(_SECTIONS.get(name, "Jobs"), []).extend(results)
+        jobs += results if name in _CHARTED else []
     before, start, rest = PAGE.read_text(encoding="utf-8").partition(MARKERS[0])
     _, end, after = rest.partition(MARKERS[1])
     if not end:

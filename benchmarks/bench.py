@@ -79,17 +79,18 @@ class Bench(contextlib.ExitStack):
         """Run a command once and return its Timing."""
         return harness.time_process([*self.client, *command], cwd=ROOT)
 
-    def measure(self, command, check=None, *, local=False, watch=None, runs=None):
+    def measure(self, command, check=None, *, local=False, watch=None, cold=None, runs=None):
         """Time `command(dest)` with a new destination each run, and `check(dest)` the last.
 
-        Destinations are on HDFS unless `local`. Reads from the tree `watch` are observed.
+        Destinations are on HDFS unless `local`. Reads from the tree `watch` are observed. The
+        content of the tree `cold` is dropped from the page cache before each run.
         """
         timings = []
         runs = runs or self.runs
         while True:
             dest = self.new_path() if local else self.new_url()
             words = command(dest)
-            trees.cache_those_in(words)
+            trees.evict(cold) if cold else trees.cache_those_in(words)
             if local:
                 os.sync()  # Or this run would pay for writing out the one before.
             with (

@@ -1,10 +1,14 @@
 """`upload` and `unpack`, which create every file on HDFS."""
 
 import dataclasses
+import statistics
+from functools import partial
 
-from benchmarks import checks, peers, puts, trees
-from benchmarks.bench import api, call_only, calls_a_file, compare, seqpack
+from benchmarks import checks, harness, peers, puts, trees
+from benchmarks.bench import api, calls_a_file, compare, seqpack
 from benchmarks.harness import MB, Figure
+from seqpack import unpack
+from tests.cluster.spark import local_spark
 
 
 def small_files(bench):
@@ -49,16 +53,20 @@ def large_files(bench):
 def by_executors(bench):
     tree, archive = trees.text(bench.count(2000)), bench.new_url()
     bench.run(api("pack", tree.path, archive))
-
-    def with_slots(slots):
-        def command(dest):
-            return peers.program("with_spark", "unpack", archive, dest, f"local[{slots}]")
-
-        return call_only(bench.measure(command, checks.folder_of(tree), runs=1))
-
-    for slots in (1, 2, 4):
-        what = f"`unpack` of {tree.label} on Spark, with {slots} executor core{'s' * (slots > 1)}"
-        yield Figure(what, tree.files / with_slots(slots).seconds, "files/s")
+    spark, times = local_spark("local[2]", bench.scratch), []
+    try:
+        unpack(archive, bench.new_url())  # Warms the cluster.
+        for session in [spark, *[None, spark] * 3]:
+            dest = bench.new_url()
+            times.append(harness.time_call(partial(unpack, archive, dest, spark=session)).seconds)
+            checks.folder_of(tree)(dest)
+            bench.remove(dest)
+    finally:
+        spark.stop()
+    work, rate = f"`unpack` {tree.label} to HDFS on Spark", {"amount": tree.files, "unit": "files"}
+    peer, alone = "the same without Spark", statistics.median(times[1::2])
+    yield harness.Row(f"{work}, as a session's first job", peer, times[0], alone, 0.9, **rate)
+    yield harness.Row(f"{work}, as a later job", peer, statistics.median(times[2::2]), alone, 0.9, **rate)
 
 
 def source_disk_free(what, reads, began, seconds):

@@ -57,9 +57,13 @@ def _across_the_link(bench):
     rate = {"amount": tree.files, "unit": "files"}
     yield compare(f"{work}, starting Spark", ours, "plain `put`", plain, 50, **rate)
     yield compare(
-        f"{work}, starting Spark", ours, f"`hdfs`'s `upload` on {threads} threads", threaded, 5, **rate
+        f"{work}, starting Spark", ours, f"`hdfs`'s `upload` on {threads} threads", threaded, 3, **rate
     )
-    call = call_only(ours).seconds
+    live = call_only(ours)
+    yield compare(
+        f"{work}, in a live session", live, f"`hdfs`'s `upload` on {threads} threads", threaded, **rate
+    )
+    call = live.seconds
     phase, seconds = max(("packing", packing.seconds), ("extraction", extracting.seconds), key=lambda p: p[1])
     note = f"{phase}; one run of each"
     yield harness.Row(

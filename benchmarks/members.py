@@ -4,6 +4,7 @@ import os
 import random
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import hdfs
 import hdfs_native
@@ -26,7 +27,7 @@ def local(bench):
                 for member, content in archive.items():
                     writing.writestr(member.name, content)
             with zipfile.ZipFile(zip_path) as peer:
-                ours, theirs = (_seconds(_each(side.read), tree, names) for side in (archive, peer))
+                ours, theirs = _race(tree, names, _each(archive.read), _each(peer.read))
         yield _row(
             f"`Archive.read` at random, local, compression {compression}", "`zipfile`", ours, theirs, 2, names
         )
@@ -53,12 +54,13 @@ def on_hdfs(bench):
 
     peer = "the loose file, with hdfs-native"
     with seqpack.Archive(url) as archive, ThreadPoolExecutor(8) as pool:
-        ours, theirs = (_seconds(_each(read), tree, names) for read in (archive.read, loose))
+        ours, theirs = _race(tree, names, _each(archive.read), _each(loose))
         yield _row("`Archive.read` at random, on HDFS", peer, ours, theirs, 1.3, names)
-        ours, theirs = (_seconds(_each(read, pool.map), tree, names) for read in (archive.read, loose))
+        threaded = _each(archive.read, pool.map), _each(loose, pool.map)
+        ours, theirs, together = _race(tree, names, *threaded, archive.read_many)
         yield _row("The same on 8 threads", peer, ours, theirs, 1.3, names)
         work = f"`read_many` of {len(names):,} among {tree.files:,}, on HDFS"
-        yield _row(work, f"{peer} on 8 threads", _seconds(archive.read_many, tree, names), theirs, 2, names)
+        yield _row(work, f"{peer} on 8 threads", together, theirs, 2, names)
     web, names = hdfs.InsecureClient(bench.cluster.webhdfs_url.replace("webhdfs", "http"), USER), names[:200]
 
     def loose_over_http(name):
@@ -66,7 +68,7 @@ def on_hdfs(bench):
             return reader.read()
 
     with seqpack.Archive(bench.over_webhdfs(url)) as archive:
-        ours, theirs = (_seconds(_each(read), tree, names) for read in (archive.read, loose_over_http))
+        ours, theirs = _race(tree, names, _each(archive.read), _each(loose_over_http))
     yield _row(
         "`Archive.read` at random, over WebHDFS", "the loose file, with `hdfs`", ours, theirs, 2, names
     )
@@ -99,12 +101,13 @@ def _each(read, mapper=map):
     return lambda names: list(mapper(read, names))
 
 
-def _seconds(read_all, tree, names):
-    """The median of three passes, after one that is checked and warms the caches."""
-    checks.require_equal(
-        read_all(names) == [(tree.path / name).read_bytes() for name in names], True, "content"
-    )
-    return harness.median_of([harness.time_call(lambda: read_all(names)) for _ in range(3)]).seconds
+def _race(tree, names, *sides):
+    """Each side's median of five passes, taken in turn, after two that are checked and warm the caches."""
+    expected = [(tree.path / name).read_bytes() for name in names]
+    for read_all in sides * 2:
+        checks.require_equal(read_all(names) == expected, True, "content")
+    rounds = [[harness.time_call(partial(read_all, names)) for read_all in sides] for _ in range(5)]
+    return [harness.median_of(timings).seconds for timings in zip(*rounds, strict=True)]
 
 
 def _row(work, peer, ours, theirs, target, names):

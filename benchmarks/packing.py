@@ -70,7 +70,7 @@ def _beside_one_stream(bench, tree):
     bench.remove(joined)
     stream = min(streams, key=lambda measured: measured.seconds)
     rate = {"amount": tree.contents.bytes / MB, "unit": "MB"}
-    return compare(f"`pack` {tree.label} to HDFS", ours, "one raw stream", stream, 0.9, **rate)
+    return compare(f"`pack` {tree.label} to HDFS", ours, "one raw stream", stream, 0.95, **rate)
 
 
 def _java_packer(bench, tree, compression):

@@ -17,19 +17,21 @@ def run(bench):
     def tar_of_tree(dest):
         checks.require_equal(bench.run(["tar", "-tf", dest]).output.count(".dat"), tree.files, dest)
 
-    for codec, program, target in (("zstd", "zstd -T2", 1), ("gzip", "pigz -1", 2)):
+    races = ("zstd", "zstd -T2", 1, None), ("gzip", "pigz -1", 2, None), ("zstd", "zstd -T2", 1, tree)
+    for codec, program, target, cold in races:
         ours = bench.measure(
             lambda dest, codec=codec: seqpack("pack", tree.path, dest, "--compression", codec),
             checks.archive_of(tree),
             local=True,
+            cold=cold,
         )
         script = f'tar -cf - -C "$1" . | {program} > "$2"'
         peer = bench.measure(
-            lambda dest, script=script: shell(script, tree.path, dest), tar_of_tree, local=True
+            lambda dest, script=script: shell(script, tree.path, dest), tar_of_tree, local=True, cold=cold
         )
         share = f"ours is {ours.stored_bytes / peer.stored_bytes:.0%} of its size"
         yield compare(
-            f"`seqpack pack` {tree.label}, local, {codec}",
+            f"`seqpack pack` {tree.label}, local, {codec}{', not in the page cache' * bool(cold)}",
             ours,
             f"`tar \\| {program}`; {share}",
             peer,

@@ -80,6 +80,13 @@ def cache_those_in(command):
                         pass
 
 
+def evict(tree):
+    """Drop the files' content from the page cache. Their names and inodes stay."""
+    for path in walk(tree.path):
+        with open(path, "rb", buffering=0) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def text(count, size=4096):
     """Log files of about `size` bytes, which gzip shrinks to between a quarter and a third."""
 

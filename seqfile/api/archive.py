@@ -131,11 +131,17 @@ class Archive:
         return content
 
     def _read(self, name: str | Member, snapshot: Snapshot) -> bytes:
+        content = self._whole_or_streamed(name, snapshot)
+        return content if isinstance(content, bytes) else b"".join(content.pieces())
+
+    def _whole_or_streamed(self, name: str | Member, snapshot: Snapshot) -> bytes | Streamed:
         reader = self._reader
         if reader is None or reader.snapshot is not snapshot:
             reader = self._reader = MemberReader(snapshot)
-        content = reader.read(self._entry(snapshot, name))
-        return b"".join(pieces_of(self._content(snapshot, name))) if content is None else content
+        if (whole := reader.read(self._entry(snapshot, name))) is not None:
+            return whole
+        content = self._content(snapshot, name)
+        return content if isinstance(content, Streamed) else content.contents[0]
 
     def read_many(self, names: Iterable[str | Member]) -> list[bytes]:
         """The files' contents, in the order asked. Neighbours are fetched together, and the rest at once."""
@@ -152,10 +158,10 @@ class Archive:
 
         A file over 4 MiB is checked as it streams, so damage shows when its end is read.
         """
-        content = self._fresh(lambda snapshot: self._content(snapshot, name))
+        content = self._fresh(partial(self._whole_or_streamed, name))
         if isinstance(content, Streamed):
             return io.BufferedReader(MemberStream(content.entry.size, content.pieces))
-        return io.BytesIO(b"".join(pieces_of(content)))
+        return io.BytesIO(content)
 
     def items(
         self,

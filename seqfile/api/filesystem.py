@@ -1,8 +1,9 @@
 """Archives as the read-only fsspec file system `hz`, as in `hz://a/b.csv::hdfs://namenode/x.hz`."""
 
 import datetime
+import os
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NoReturn
 
 from fsspec import AbstractFileSystem
@@ -10,7 +11,7 @@ from fsspec import AbstractFileSystem
 from seqfile.api.archive import Archive, Member, members_of
 from seqfile.archive.snapshot import Snapshot
 from seqfile.errors import AccessError, IsAFolderError, NotFoundError, UsageError
-from seqfile.model.content import Batch
+from seqfile.model.content import WHOLE_LIMIT, Batch
 from seqfile.model.links import NO_PART
 from seqfile.model.listing import Listing
 from seqfile.model.names import ancestors, bad_names, parent, printable, unsafe
@@ -154,6 +155,33 @@ class ArchiveFileSystem(AbstractFileSystem):  # type: ignore[misc]
                 if on_error == "return":
                     found[name] = error
         return {name: found[name] for name in paths if name in found}
+
+    def get(self, rpath: Any, lpath: Any, *arguments: Any, **kwargs: Any) -> None:
+        """Copy files to the local disk. Neighbours are fetched together."""
+        noted: dict[str, str] = {}
+        super().get(rpath, lpath, *arguments, noted=noted, **kwargs)
+        wanted: dict[str, list[str]] = {}
+        for path, name in noted.items():
+            wanted.setdefault(name, []).append(path)
+        made = cache(partial(os.makedirs, exist_ok=True))
+        for name, content in self._read_together(list(wanted)):
+            for path in wanted.pop(name):
+                made(os.path.dirname(path) or ".")
+                with open(path, "wb") as file:
+                    file.write(content)
+        for name, paths in wanted.items():
+            for path in paths:
+                self.get_file(name, path)
+
+    def get_file(self, rpath: str, lpath: Any = None, *arguments: Any, **kwargs: Any) -> None:
+        """Copy one file. For `get`, a small one's name is only `noted` under its new path."""
+        noted, name = kwargs.pop("noted", None), self._strip_protocol(rpath)
+        if noted is not None and isinstance(lpath, str):
+            if self._is_file(name) and self.archive.getmember(name).size <= WHOLE_LIMIT:
+                noted[lpath] = name
+                return
+            noted.pop(lpath, None)
+        super().get_file(rpath, lpath, *arguments, **kwargs)
 
     def _read_together(self, names: list[str]) -> Iterator[tuple[str, bytes]]:
         """Those of the files that are small and sound."""

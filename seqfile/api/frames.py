@@ -10,12 +10,12 @@ from typing import cast
 
 lazy from pyspark.sql import DataFrame, SparkSession
 
-from seqfile.api.job_options import new_job
+from seqfile.api.job_options import needing_spark, new_job
 from seqfile.archive.format import layout
 from seqfile.archive.format.segments import PartFormat
 from seqfile.archive.opening import open_snapshot
 from seqfile.archive.part_writer import DEFAULT_PART_SIZE, StagedPart
-from seqfile.errors import BadNameError, MissingExtraError, UsageError
+from seqfile.errors import BadNameError, UsageError
 from seqfile.files.globs import expand
 from seqfile.jobs.audit import Log
 from seqfile.jobs.job import Job, Progress
@@ -56,12 +56,8 @@ def read_archive(
     indexes when a query runs, and content only for the rows and columns that it uses: filters on the other
     columns come first, and without `content` no part is opened. All content passes its checksum.
     """
-    try:
+    with needing_spark("read_archive", spark):
         reading = frame_reader.MembersFrame
-    except ImportError as error:
-        raise MissingExtraError(f'read_archive needs {error.name}: pip install "seqpack[spark]"') from None
-    if not hasattr(type(spark), "createDataFrame"):
-        raise UsageError(f"spark must be a SparkSession, not {type(spark).__name__}")
     options = {
         "include": include,
         "exclude": exclude,

@@ -1,10 +1,11 @@
 """The options that jobs share. docs/reference.md says what each means."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypedDict
 
-from seqfile.errors import WrongTypeError
+from seqfile.errors import MissingExtraError, UsageError, WrongTypeError
 from seqfile.jobs.audit import Log
 from seqfile.jobs.job import Job, Progress
 from seqfile.model.options import Age, Size
@@ -57,3 +58,14 @@ def new_job(name: str, options: Mapping[str, Any], allowed: Any = MoveOptions) -
             runner = SparkRunner(spark, job, runner.slots)
         job.runner = job.own(runner)
     return job
+
+
+@contextmanager
+def needing_spark(call: str, spark: object) -> Iterator[None]:
+    """For a call that returns a DataFrame. The block makes the first use of a module that needs the extra."""
+    try:
+        yield
+    except ImportError as error:
+        raise MissingExtraError(f'{call} needs {error.name}: pip install "seqpack[spark]"') from None
+    if not hasattr(type(spark), "createDataFrame"):
+        raise UsageError(f"spark must be a SparkSession, not {type(spark).__name__}")

@@ -9,7 +9,7 @@ from typing import Any, cast
 lazy from pyspark.sql import DataFrame, SparkSession
 lazy from pyspark.sql.types import StructType
 
-from seqfile.api.job_options import new_job
+from seqfile.api.job_options import needing_spark, new_job
 from seqfile.errors import MissingExtraError, UnsupportedError, UsageError
 from seqfile.jobs.place import Place, contains
 from seqfile.storage import Location, StorageOptions, locate
@@ -35,12 +35,8 @@ def read_table(
     it is packed or unpacked meanwhile. Filters on partition columns are applied before any file is read.
     Raises UnsupportedError for an option that cannot be honoured.
     """
-    try:
+    with needing_spark("read_table", spark):
         reader = spark_table.SparkTable
-    except ImportError as error:
-        raise MissingExtraError(f'read_table needs {error.name}: pip install "seqpack[spark]"') from None
-    if not hasattr(type(spark), "createDataFrame"):
-        raise UsageError(f"spark must be a SparkSession, not {type(spark).__name__}")
     reading = ReadOptions(format, options)
     with new_job(
         "read_table", {"spark": spark, "progress": False, "storage_options": storage_options}

@@ -61,10 +61,12 @@ class Decoder:
             raise cut_short(RECORD_HEAD.size, min(lengths))
         heads = map(RECORD_HEAD.unpack_from, repeat(data), starts)
         firsts, middles = list(map(add, starts, repeat(RECORD_HEAD.size))), []
+        most = self.limits.max_record_size
         for (size, key_size), first, end in zip(heads, firsts, ends, strict=True):
             if size != end - first:
                 raise CorruptError(f"the record declares {size:,} bytes but has {end - first:,}")
-            self.check_record(size, key_size)
+            if not 0 <= key_size <= size <= most:
+                self.check_record(size, key_size)
             middles.append(first + key_size)
         keys, values = Spans(data, firsts, middles), Spans(data, middles, ends)
         if not self.codec:

@@ -24,6 +24,8 @@ from seqfile.storage import Store, join
 def verify_archive(job: Job, snapshot: Snapshot) -> None:
     """If a writer replaces parts meanwhile, go on with the parts that its commit has in their place."""
     job.runner.require_access(snapshot.store, snapshot.path)
+    if not (job.runner.is_distributed or job.selection):  # Workers start while the index is read.
+        job.processes.expect(len(snapshot), sum(part.length for part in snapshot.parts.values()))
     checked: set[int] = set()
     counted: list[Listing] = []
     failures: list[tuple[int, Failure]] = []
@@ -31,8 +33,6 @@ def verify_archive(job: Job, snapshot: Snapshot) -> None:
         snapshot, (files, damage) = snapshot.steadily(partial(_select, job.selection))
         known = set(Listing.concat(counted).names)
         job.report.total_files, job.report.total_bytes = len(files), sum(files.sizes)
-        if not job.runner.is_distributed:
-            job.processes.expect(job.report.total_files, job.report.total_bytes)
         files, links = files.split_links()  # The index's checksums cover all there is to a link.
         counted.append(links.without(known))
         job.moved(counted[-1], action="verified")

@@ -184,10 +184,13 @@ class _Parsed:
         if read.skip_rows or read.skip_rows_after_names or read.encoding != "utf8" or parse.escape_char:
             return alone
         head = b"" if read.column_names or read.autogenerate_column_names else text[: text.find(b"\n") + 1]
-        quote = (parse.quote_char or '"').encode()
-        is_one_line = len(head.splitlines()) == 1 and head.strip() and not head.count(quote) % 2
+
+        def closes_its_quotes(some: bytes) -> bool:
+            return not (parse.quote_char and some.count(parse.quote_char.encode()) % 2)
+
+        is_one_line = len(head.splitlines()) == 1 and head.strip() and closes_its_quotes(head)
         has_no_header = read.column_names
-        return head if (is_one_line or has_no_header) and not text.count(quote) % 2 else alone
+        return head if (is_one_line or has_no_header) and closes_its_quotes(text) else alone
 
     def _read_texts(self, head: object, files: list[tuple[str, bytes]]) -> list[Any]:
         if isinstance(head, bytes) and len(files) > 1:

@@ -5,7 +5,7 @@ import re
 import sys
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 lazy from pathlib import Path
 lazy from typing import Any
@@ -14,6 +14,7 @@ lazy from pyspark.sql import SparkSession
 
 import seqpack
 lazy from seqfile.spark.sessions import is_connect
+lazy from seqfile.storage import locate
 lazy from seqpack.cli.messages import show_event, show_report
 lazy from seqpack.cli.properties import apply_properties, storage_options
 
@@ -32,10 +33,20 @@ def run(command: str, parsed: dict[str, Any]) -> int:
     if "rename" in options:
         options["rename"] = getattr(seqpack, options["rename"])
     spark_settings = apply_properties(options.pop("properties"), command, options)
+    _warm_up(options)
     with ExitStack() as stack:
         if "spark" in options:
             options["spark"] = stack.enter_context(_spark_session(spark_settings))
         return run_command(**options) or 0
+
+
+def _warm_up(options: dict[str, Any]) -> None:
+    """Have HDFS's helper process start while the job's modules are imported. The job then takes it over."""
+    for key in ("dest", "archive", "folder"):
+        if str(options.get(key)).startswith("hdfs://"):
+            with suppress(seqpack.Error), locate(options[key], options.get("storage_options"))[0] as store:
+                store.warm_up()
+            return
 
 
 def job(name: str) -> Callable[..., None]:

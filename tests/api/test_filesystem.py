@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
@@ -148,6 +149,14 @@ def test_copying_out(fs, tmp_path):
     fs.get("", str(tmp_path / "out"), recursive=True)
     assert read_tree(tmp_path / "out") == FILES
     assert (tmp_path / "out" / "empty" / "inner").is_dir()
+
+
+def test_copying_out_reports_a_damaged_file(archive, tmp_path):
+    copy = shutil.copytree(archive, tmp_path / "damaged.hz")
+    for part in copy.glob("part-*"):
+        part.write_bytes(bytes(part.stat().st_size))
+    with pytest.raises(seqfile.CorruptError):
+        fsspec.filesystem("hz", fo=copy).get("", str(tmp_path / "out"), recursive=True)
 
 
 def test_an_unsafe_name_is_not_copied_out(tmp_path):

@@ -21,6 +21,7 @@ from seqfile.storage.local import system_calls as system
 from seqfile.storage.local.disk_order import data_starts
 from seqfile.storage.local.local_status import describe
 from seqfile.storage.local.open_files import Writers
+from seqfile.storage.local.small_files import read_if_unchanged
 from seqfile.storage.store import (
     Attributes,
     Body,
@@ -214,7 +215,7 @@ class LocalStore(Store):
         self, paths: Sequence[str], sizes: Sequence[int], mtimes: Sequence[int]
     ) -> list[bytes | None]:
         self.check_interrupt()
-        return list(map(system.read_if_unchanged, paths, sizes, mtimes))
+        return read_if_unchanged(paths, sizes, mtimes)
 
     @_translated
     def open(self, path: str) -> BinaryIO:

@@ -238,15 +238,3 @@ def blindness(path: str) -> tuple[bool, bool]:
             return to_case, to_accents
     except OSError:
         return False, False  # Then no file can be written there either.
-
-
-def read_if_unchanged(path: str, size: int, mtime_ns: int) -> bytes | None:
-    try:
-        descriptor = os.open(path, READ_FLAGS)
-        try:
-            data = os.read(descriptor, size + 1)
-            return data if len(data) == size and os.fstat(descriptor).st_mtime_ns == mtime_ns else None
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return None
