@@ -1,5 +1,6 @@
 """Checking an archive: each member against its checksum, and every byte of each part against the part's."""
 
+import threading
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -146,6 +147,7 @@ class _Tap:
         self.url, self.interrupt, self.can = store.url, store.interrupt, store.can
         self._sum = Checksummer()
         self._offset = 0
+        self._summing = threading.Lock()  # A large member may be read beside the small ones that follow it.
 
     def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
         return b"".join(self.stream(path, offset, length))
@@ -158,9 +160,10 @@ class _Tap:
         for piece in self._store.stream(
             path, position, None if length is None else offset + length - position
         ):
-            unsummed = memoryview(piece)[max(self._offset - position, 0) :]
-            self._sum.update(unsummed)
-            self._offset += len(unsummed)
+            with self._summing:
+                unsummed = memoryview(piece)[max(self._offset - position, 0) :]
+                self._sum.update(unsummed)
+                self._offset += len(unsummed)
             if wanted := piece[max(offset - position, 0) :]:
                 yield wanted
             position += len(piece)

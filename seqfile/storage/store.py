@@ -300,6 +300,9 @@ class Store(ABC):
         """Whether a writer is known to hold the file open. Only `may_touch` allows a probe that writes."""
         return False
 
+    def forget_writers(self) -> None:  # noqa: B027 (only a disk remembers them)
+        """Have `being_written` rely on nothing that it has learned so far."""
+
     def may_hold_open_files(self, folder: str) -> bool:
         """False if one request shows that no file under `folder` has a block that is being written."""
         return False

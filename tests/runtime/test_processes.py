@@ -16,7 +16,9 @@ import pytest
 
 import seqfile
 from extract import unpack, verify
+from seqfile.jobs.deleting import file_steps
 from seqfile.jobs.deleting.originals import Deleter
+from seqfile.jobs.sources import scan
 from seqfile.runtime.children import Child
 from seqfile.runtime.processes import Processes
 from seqfile.storage.local.local_store import translate
@@ -208,6 +210,38 @@ def test_workers_delete_only_what_nobody_holds_or_has_changed(wide, local, worke
     assert len(workers.started) == 4
     for file in filter(None, writers.values()):
         file.close()
+
+
+@pytest.mark.parametrize("options", [{"workers": 2}, {"workers": 1}, {"log": len}], ids=["2", "1", "log"])
+def test_without_leases_a_writer_that_comes_just_before_a_file_is_set_aside_keeps_it(
+    wide, local, workers, monkeypatch, options
+):
+    writers, rename = {}, file_steps.set_aside
+
+    def open_then_rename(store, path, aside):
+        if path.endswith("00"):
+            writers[os.path.relpath(path, wide.url)] = open(path, "ab")  # noqa: SIM115
+        rename(store, path, aside)
+
+    monkeypatch.setattr("seqfile.storage.local.open_files._refuses_lease", lambda path: None)
+    monkeypatch.setattr("seqfile.jobs.job._WORKER_MODULES", ["tests.runtime.without_leases"])
+    monkeypatch.setattr(file_steps, "set_aside", open_then_rename)
+    report = pack(wide.url, (local / "a.hz").url, delete=True, **options)
+    assert len(writers) == 119 == len(report.skipped) and wide.files().keys() == writers.keys()
+    for file in writers.values():
+        file.close()
+
+
+def test_a_rerun_bears_a_folder_that_the_last_runs_worker_has_just_removed(local, monkeypatch):
+    hidden = "_seqpack-original-0123abcd"
+    source, recover = (local / "source").write({f"{hidden}/gone": b"1", "kept": b"2"}), scan.recover
+
+    def remove_then_recover(*arguments):
+        (source / hidden).remove()
+        recover(*arguments)
+
+    monkeypatch.setattr(scan, "recover", remove_then_recover)
+    assert pack(source.url, (local / "a.hz").url, delete=True).deleted == 1 and not source.exists()
 
 
 def test_a_worker_killed_while_deleting_leaves_every_file_under_its_name_or_in_the_archive(

@@ -96,6 +96,7 @@ class ArchiveRemoval:
     def _set_aside(self) -> None:
         self._store.rename(self._root, self._aside)
         self._job.on_failure(self._put_back_unmarked)
+        self._store.forget_writers()
 
     def _destroy(self, snapshot: Snapshot) -> None:
         if snapshot.root != snapshot.path:

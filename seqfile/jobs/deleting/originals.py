@@ -117,6 +117,7 @@ class Deleter:
                 self._fail(original.file.name, outcome)
             else:
                 found.append(Original(*original[:3], outcome))
+        self._store.forget_writers()  # One may have come just before its file was set aside.
         proven = self._proven(files, found)
         if len(proven) < len(files):
             for name in (self._aside.keys() & files.names) - {original.file.name for original in proven}:

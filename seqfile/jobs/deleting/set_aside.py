@@ -7,6 +7,7 @@ another job that deletes in the other direction: that one would find its own cop
 
 import os
 import re
+from contextlib import suppress
 
 from seqfile.errors import ExistsError, NotFoundError
 from seqfile.model.content import checksum_of_pieces
@@ -64,6 +65,7 @@ def _are_twins(store: Store, path: str, aside: str) -> bool:
     """Whether the file that has taken the name is a true copy, as when another job has brought it back."""
     if text := store.read_link(aside):
         return text == store.read_link(path)
+    store.forget_writers()
     theirs, ours = store.link_status(path), store.status(aside)
     return (
         same_file(theirs._replace(file_id=ours.file_id), ours)
@@ -79,6 +81,7 @@ def recover(store: Store, folder: str, found: Status) -> None:
     if match and match[2]:
         put_back(store, join(folder, match[2]), aside)
     elif found.kind == "folder":
-        for inner in list(store.list_folder(aside)):
-            put_back(store, join(folder, inner.name), join(aside, inner.name))
+        with suppress(NotFoundError):  # That run may still be ending, and have removed it.
+            for inner in list(store.list_folder(aside)):
+                put_back(store, join(folder, inner.name), join(aside, inner.name))
         store.remove(aside)

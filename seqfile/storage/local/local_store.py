@@ -164,6 +164,9 @@ class LocalStore(Store):
     def being_written(self, path: str, status: Status, *, may_touch: bool) -> bool:
         return self._writers.hold(path)
 
+    def forget_writers(self) -> None:
+        self._writers = Writers()
+
     def list_folder(self, path: str) -> Iterator[Status]:
         try:
             with system.scan_folder(path) as scan:
