@@ -66,7 +66,7 @@ def sample_calls(store, place):
         **{"paths": [file], "names": ["x"], "sizes": [1], "mtimes": [status.mtime_ns], "mtime_ns": 0},
         **{"body": b"1", "attributes": Attributes(0o644, 0), "mode": 0o755, "status": status, "other": store},
         **{"entries": ["user::rw-", "group::r--", "other::r--"], "values": {"user.a": b"1"}},
-        **{"least": 2, "model": place.path, "text": "x", "size": 1},
+        **{"least": 2, "model": place.path, "text": "x", "size": 1, "offset": 0, "length": 1, "holder": 0},
     }
     for name, method in vars(Store).items():
         if (
