@@ -16,8 +16,7 @@ from benchmarks import beside, chart, codec, extraction, harness, link, local, p
 from benchmarks.bench import LONG_RUN_SECONDS, ROOT, Bench
 from tests.cluster import MissingToolError, use_own_clusters_only
 
-PAGE = ROOT / "docs" / "measurements.md"
-CHART = ROOT / "docs" / "performance.svg"
+DOCS = ROOT / "docs"
 MARKERS = ("<!-- results:start -->", "<!-- results:end -->")
 
 
@@ -44,7 +43,7 @@ _SECTIONS = {
     "interfaces": "Every job through every interface",
     "interfaces-hdfs": "Every job through every interface",
 }
-_CHARTED = {"pack", "pack-large", "pipelines", "members", "members-hdfs", "executors", "link"}
+_HEADLINES = {"pack", "pack-large", "pipelines", "members", "members-hdfs", "executors", "link"}
 
 
 def _others():
@@ -110,7 +109,7 @@ def _parse():
     instead.add_argument(
         "--docs",
         action="store_true",
-        help="run only the benchmarks named, then redraw the chart and docs/measurements.md",
+        help="run only the benchmarks named, then redraw the chart and the tables in docs",
     )
     arguments = parser.parse_args()
     arguments.known = beside.CONTESTS if arguments.beside else BENCHMARKS
@@ -138,19 +137,27 @@ def _run(name, benchmark, subject, scale, path):
 
 
 def _write_docs(runs):
-    """The chart shows the headline rows, and the page has every row."""
-    sections, jobs = {}, []
+    """The headline rows go to one page and its chart, and all others to a page of their own."""
+    sections, headlines = {}, []
     for name in filter(runs.__contains__, BENCHMARKS):
-        results = harness.from_json(runs[name]["results"])
-        sections.setdefault(_SECTIONS.get(name, "Jobs"), []).extend(results)
-        jobs += results if name in _CHARTED else []
-    before, start, rest = PAGE.read_text(encoding="utf-8").partition(MARKERS[0])
+        for result in harness.from_json(runs[name]["results"]):
+            is_aim = isinstance(result, harness.Row) and result.target and not result.at_most
+            if is_aim and name in _HEADLINES and "put" not in result.peer:
+                headlines.append(result)
+            else:
+                sections.setdefault(_SECTIONS.get(name, "Jobs"), []).append(result)
+    tables = "".join(f"\n## {title}\n\n{harness.markdown(found)}" for title, found in sections.items())
+    _fill(DOCS / "measurements.md", tables)
+    _fill(DOCS / "performance.md", f"\n{harness.markdown(headlines)}")
+    (DOCS / "performance.svg").write_text(chart.svg(headlines), encoding="utf-8")
+
+
+def _fill(page, tables):
+    before, start, rest = page.read_text(encoding="utf-8").partition(MARKERS[0])
     _, end, after = rest.partition(MARKERS[1])
     if not end:
-        sys.exit(f"{PAGE} needs the lines {' and '.join(MARKERS)}")
-    tables = "".join(f"\n## {title}\n\n{harness.markdown(found)}" for title, found in sections.items())
-    PAGE.write_text(f"{before}{start}\n{tables}\n{end}{after}", encoding="utf-8")
-    CHART.write_text(chart.svg(jobs), encoding="utf-8")
+        sys.exit(f"{page} needs the lines {' and '.join(MARKERS)}")
+    page.write_text(f"{before}{start}\n{tables}\n{end}{after}", encoding="utf-8")
 
 
 if __name__ == "__main__":

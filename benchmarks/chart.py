@@ -1,17 +1,16 @@
-"""Draws each row that aims at a speed-up as a bar, on a logarithmic axis."""
+"""Draws rows that aim at a speed-up, each as a bar, on a logarithmic axis."""
 
 import math
 from xml.sax.saxutils import escape
 
-from benchmarks.harness import Row, number
+from benchmarks.harness import number
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _ROW_HEIGHT = 960, 540, 900, 64, 34
 _MET, _MISSED, _INK, _FAINT = "#2a6fb0", "#d9822b", "#1f2328", "#656d76"
 _TIMES = "\N{MULTIPLICATION SIGN}"
 
 
-def svg(results):
-    rows = [row for row in results if isinstance(row, Row) and row.target is not None and not row.at_most]
+def svg(rows):
     values = [1, *(row.speedup for row in rows), *(row.target for row in rows)]
     low, high = math.log10(min(values) / 1.6), math.log10(max(values) * 1.1)
     bottom = _TOP + len(rows) * _ROW_HEIGHT
@@ -46,7 +45,7 @@ def svg(results):
 
 def _text(x, y, text, colour=_INK, size=12, anchor="start"):
     style = f'fill="{colour}" font-size="{size}" text-anchor="{anchor}"'
-    return f'<text x="{x}" y="{y}" {style}>{escape(text.replace("`", ""))}</text>'
+    return f'<text x="{x}" y="{y}" {style}>{escape(text.replace("`", "").replace("\\|", "|"))}</text>'
 
 
 def _line(x, top, bottom, colour, width):

@@ -11,7 +11,7 @@ import zstandard
 from isal import igzip_lib
 
 from benchmarks import harness, peers, trees
-from benchmarks.harness import MB, Figure
+from benchmarks.harness import Figure
 from tests.cluster import path_of
 
 _SNAPPY_CHUNK = 128 << 10
@@ -56,9 +56,7 @@ def run(bench):
 
     source, url = bench.new_path(), bench.new_url()
     with open(source, "wb") as file:
-        file.writelines([joined, joined])
-    seconds = bench.measure(lambda dest: peers.program("stream", source, dest)).seconds
-    yield Figure(f"Floor: one raw stream of {2 * len(joined) / MB:.0f} MB to HDFS", seconds, "s")
+        file.write(joined)
     bench.run(peers.program("stream", source, url))
     kept = hdfs_native.Client(bench.cluster.hdfs_url).read(path_of(url))
     offsets = random.Random(0).choices(range(len(joined)), k=5000)

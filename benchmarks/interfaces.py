@@ -148,10 +148,10 @@ def _python(jobs):
             rows = jobs.time("`dataset`, Python", lambda: seqpack.dataset(table, lines).count_rows())
             checks.require_equal(rows, jobs.lines(), "dataset")
 
-    def write(url):
+    def write(source, url):
         with seqpack.ArchiveWriter(url) as writer:
             for name in jobs.names:
-                writer.add(name, (jobs.tree.path / name).read_bytes())
+                writer.add(name, (source / name).read_bytes())
 
     url = _moving_jobs(jobs, _calling(jobs, "Python"), query)
     with seqpack.Archive(url) as archive:
@@ -165,7 +165,7 @@ def _python(jobs):
         _read_a_tenth(jobs, "`read` of a tenth, Python", archive.read)
     with seqpack.open(url) as reader:
         jobs.time("`open` of the parts, Python", jobs.require_all_bytes, (value for _, value in reader))
-    jobs.time("`ArchiveWriter`, Python", write, written := jobs.url())
+    jobs.time("`ArchiveWriter`, Python", write, jobs.tree.path, written := jobs.url())
     checks.archive_of(jobs.tree)(written)
 
 

@@ -37,6 +37,8 @@ _connecting = threading.Semaphore(_CONNECTING)
 _creating_client = threading.Lock()
 _clients: dict[str, Client] = {}
 _without_acls = threading.Event()
+_asking: dict[tuple[bytes, str], threading.Lock] = {}
+_replicated: set[tuple[bytes, str]] = set()
 
 
 class Calls(threading.local):
@@ -194,16 +196,24 @@ class Calls(threading.local):
         attributes: Attributes,
         block_size: int | None,
         replication: int | None,
-        unless_striped: bool,
+        asker: bytes | None,
     ) -> bool:
-        """False if the file turned out to be striped, and so was removed again."""
+        """For a store that names itself as `asker`, False if the file was striped, and so removed again."""
         options = WriteOptions(block_size, replication, hdfs_rules.creation_mode(attributes), False, False)
         self.path, self._open = path, self._client().create(path, options)
-        if unless_striped and self.is_striped(path):
+        if asker and self._is_new_file_striped(path, asker):
             self.finish(0, None)
             self.delete(path, False)
             return False
         return True
+
+    def _is_new_file_striped(self, path: str, asker: bytes) -> bool:
+        """Of the files that one store starts together in a folder, only the first needs to be asked."""
+        key = asker, path.rpartition("/")[0]
+        with _asking.setdefault(key, threading.Lock()):
+            if key not in _replicated and not self.is_striped(path):
+                _replicated.add(key)
+        return key not in _replicated
 
     def is_striped(self, path: str) -> bool:
         """This may write. A striped file claims one replica, yet cannot be set to one."""

@@ -1,5 +1,6 @@
 """HDFS over its own RPC protocol, through hdfs-native."""
 
+import os
 import posixpath
 import re
 import sys
@@ -58,6 +59,7 @@ class RpcStore(RemoteStore[RpcLink]):
         self._twin = Twin(endpoint)
         self.hides_xattrs = endpoint.settings.xattrs
         self._failures = _Failures()
+        self._identity = os.urandom(8)
         self._codecs: dict[str, str] = {}  # By folder. Empty where files are replicated.
 
     def _connect(self) -> RpcLink:
@@ -272,7 +274,7 @@ class RpcStore(RemoteStore[RpcLink]):
     ) -> bool:
         """False, with none of `content` used, if the file would be striped and must not be."""
         replication = attributes.replication or hdfs_rules.replication(self.endpoint.conf)
-        options = attributes, block_size, replication, unless_striped
+        options = attributes, block_size, replication, self._identity if unless_striped else None
         if isinstance(content, bytes) and len(content) <= PIECE_SIZE:
             return bool(self._call("put", path, content, *options))
         with self._line("create") as line:
